@@ -3,6 +3,7 @@
 
 #include <functional>
 #include <memory>
+#include <optional>
 #include <string>
 
 #include "backend/ops.h"
@@ -11,10 +12,10 @@ namespace swimbird {
 
 struct BackendOptions {
   int threads = 1;
-  size_t host_bytes = 0;       // host memory that the process may still take
-  std::string quantization{};  // empty for exact weights; a back end refuses formats that it lacks
-  bool pack_weights = false;
-  std::string tuning{};  // kernel variants, for a back end that has any
+  size_t host_bytes = 0;               // host memory that the process may still take
+  std::string quantization{};          // empty for exact weights; a back end refuses formats that it lacks
+  std::optional<bool> pack_weights{};  // lossless; each back end has its default
+  std::string tuning{};                // kernel variants, for a back end that has any
 };
 
 // The back end's description, and the defaults that suit it.

@@ -105,7 +105,7 @@ std::vector<std::string> cpu_instruction_sets() {
 }
 
 std::unique_ptr<Backend> make_cpu_backend(const BackendOptions& options, const cpu::Kernels& kernels) {
-  if (options.pack_weights) fail("--pack-weights needs the CUDA back end");
+  if (options.pack_weights == true) fail("--pack-weights needs the CUDA back end");
   if (!options.quantization.empty() && options.quantization != "int8") {
     fail("--quantization ", options.quantization, " needs the CUDA back end; the CPU takes int8");
   }

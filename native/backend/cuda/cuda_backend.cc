@@ -15,11 +15,12 @@ namespace {
 constexpr size_t kHeldBackBytes = size_t{1} << 30;
 
 WeightFormat requested_format(const BackendOptions& options) {
-  if (options.quantization.empty()) return options.pack_weights ? WeightFormat::kPacked : WeightFormat::kBf16;
+  const bool packs = options.pack_weights.value_or(false);
+  if (options.quantization.empty()) return packs ? WeightFormat::kPacked : WeightFormat::kBf16;
   if (options.quantization != "fp8") {
     fail<std::invalid_argument>("The CUDA back end has no ", options.quantization, " quantization. It offers fp8");
   }
-  if (options.pack_weights) fail<std::invalid_argument>("Weights can be packed or quantized, but not both");
+  if (packs) fail<std::invalid_argument>("Weights can be packed or quantized, but not both");
   return WeightFormat::kFp8;
 }
 
