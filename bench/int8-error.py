@@ -1,55 +1,91 @@
-"""What the int8 scheme does to a trained decoder's logits: int8-error.py MODEL TEXT_FILE.
+"""What the int8 scheme does to a trained vision-language model's logits: int8-error.py MODEL PICTURE...
 
-It applies the scheme in PyTorch, so it takes any causal language model, and it does not run our kernels.
+It applies the scheme in PyTorch, so it takes models of other architectures, and it does not run our kernels.
+Each picture is described in float32, and every scheme is scored on that reply.
 """
 
 import copy
 import sys
-from pathlib import Path
+from dataclasses import dataclass
 
 import torch
-from transformers import AutoModelForCausalLM, AutoTokenizer
+from PIL import Image
+from transformers import AutoModelForImageTextToText, AutoProcessor, BatchFeature
 
-TOKENS = 512
+REPLY_TOKENS = 64
+QUESTION = [{"role": "user", "content": [{"type": "image"}, {"type": "text", "text": "Describe this in detail."}]}]
+
+
+@dataclass
+class Scheme:
+    block: int = 128
+    rotated: bool = True
+    short_sums: bool = False
+    encoder: bool = True
+
+
 SCHEMES = {
-    "ours": (128, True, 127),
-    "ours on AVX2": (128, True, 64),
-    "without the rotation": (128, False, 127),
-    "plain blocks of 32": (32, False, 127),
+    "ours": Scheme(),
+    "ours on AVX2": Scheme(short_sums=True),
+    "decoder only": Scheme(encoder=False),
+    "decoder only, on AVX2": Scheme(encoder=False, short_sums=True),
+    "without the rotation": Scheme(rotated=False),
+    "plain blocks of 32, decoder only": Scheme(block=32, rotated=False, encoder=False),
+    "plain blocks of 32": Scheme(block=32, rotated=False),
 }
 
 
-def rounded(values: torch.Tensor, block: int, rotated: bool, largest: int = 127) -> torch.Tensor:
+def scales(blocks: torch.Tensor, short_sums: bool) -> torch.Tensor:
+    largest = blocks.abs().amax(-1, keepdim=True)
+    if not short_sums:
+        return largest / 127
+    # A 16-bit lane sums two values of each word, over half of a block.
+    lengths = blocks.unflatten(-1, (2, 16, 2, 2)).square().sum((-3, -1)).sqrt()
+    return torch.maximum(largest / 90, lengths.amax((-2, -1))[..., None] / 178)
+
+
+def rounded(values: torch.Tensor, scheme: Scheme) -> torch.Tensor:
     """The values as their int8 blocks stand for them."""
-    rotation = torch.ones(1, 1) if rotated else torch.eye(block)
-    while len(rotation) < block:
+    rotation = torch.ones(1, 1) if scheme.rotated else torch.eye(scheme.block)
+    while len(rotation) < scheme.block:
         rotation = torch.kron(torch.tensor([[1.0, 1.0], [1.0, -1.0]]), rotation) / 2**0.5
     width = values.shape[-1]
-    blocks = torch.nn.functional.pad(values.bfloat16().float(), (0, -width % block)).unflatten(-1, (-1, block))
-    blocks = blocks @ rotation
-    scale = blocks.abs().amax(-1, keepdim=True).clamp_min(1e-30) / largest
+    padded = torch.nn.functional.pad(values.bfloat16().float(), (0, -width % scheme.block))
+    blocks = padded.unflatten(-1, (-1, scheme.block)) @ rotation
+    scale = scales(blocks, scheme.short_sums).clamp_min(1e-30)
     return torch.matmul((blocks / scale).round() * scale, rotation).flatten(-2)[..., :width]
 
 
-def quantized(model: torch.nn.Module, block: int, rotated: bool, largest_input: int) -> torch.nn.Module:
+def quantized(model: torch.nn.Module, scheme: Scheme) -> torch.nn.Module:
     model = copy.deepcopy(model)
-    for layer in model.modules():
-        if isinstance(layer, torch.nn.Linear):
-            layer.weight.data = rounded(layer.weight.data, block, rotated)
-            layer.register_forward_pre_hook(lambda _, inputs: rounded(inputs[0], block, rotated, largest_input))
+    for name, layer in model.named_modules():
+        in_decoder = any(part in name for part in ("text_model", "language_model", "lm_head"))
+        if isinstance(layer, torch.nn.Linear) and (in_decoder or scheme.encoder):
+            layer.weight.data = rounded(layer.weight.data, scheme)
+            layer.register_forward_pre_hook(lambda _, inputs: rounded(inputs[0], scheme))
     return model
 
 
+def log_probabilities(model: torch.nn.Module, examples: list[BatchFeature]) -> torch.Tensor:
+    logits = [model(**example, logits_to_keep=REPLY_TOKENS).logits[0] for example in examples]
+    return torch.cat(logits).log_softmax(-1)
+
+
 @torch.no_grad()
-def main(name: str, text_file: str) -> None:
-    model = AutoModelForCausalLM.from_pretrained(name, dtype=torch.float32)
-    ids = AutoTokenizer.from_pretrained(name)(Path(text_file).read_text(), return_tensors="pt").input_ids[:, :TOKENS]
-    exact = model(ids).logits[0].log_softmax(-1)
-    for scheme, settings in SCHEMES.items():
-        ours = quantized(model, *settings)(ids).logits[0].log_softmax(-1)
+def main(name: str, *pictures: str) -> None:
+    model = AutoModelForImageTextToText.from_pretrained(name, dtype=torch.float32)
+    processor = AutoProcessor.from_pretrained(name, do_image_splitting=False)
+    prompt = processor.apply_chat_template(QUESTION, add_generation_prompt=True)
+    examples = [processor(text=prompt, images=[Image.open(p).convert("RGB")], return_tensors="pt") for p in pictures]
+    for example in examples:
+        ids = model.generate(**example, do_sample=False, min_new_tokens=REPLY_TOKENS, max_new_tokens=REPLY_TOKENS)
+        example.update(input_ids=ids[:, :-1], attention_mask=torch.ones_like(ids[:, :-1]))
+    exact = log_probabilities(model, examples)
+    for label, scheme in SCHEMES.items():
+        ours = log_probabilities(quantized(model, scheme), examples)
         divergence = (exact.exp() * (exact - ours)).sum(-1).mean()
         same = (ours.argmax(-1) == exact.argmax(-1)).float().mean()
-        print(f"{scheme}: KL {divergence:.4f}, same best token {same:.1%}")
+        print(f"{label}: KL {divergence:.4f}, same best token {same:.1%}", flush=True)
 
 
 if __name__ == "__main__":

@@ -1,5 +1,5 @@
 // Times the CPU kernels at the 8B's shapes, beside what the processor and its memory can do at best:
-//   cpu_kernels [THREADS] [INSTRUCTION_SET]
+//   cpu_kernels [THREADS] [INSTRUCTION_SET] [plain,packed,int8,attention]
 #include <chrono>
 #include <cstdio>
 #include <numeric>
@@ -7,7 +7,7 @@
 
 #include "backend/cpu/aligned_memory.h"
 #include "backend/cpu/cpu_backend.h"
-#include "backend/cpu/packed_matrix.h"
+#include "backend/cpu/panel_matrix.h"
 
 namespace swimbird {
 namespace {
@@ -29,9 +29,9 @@ double best_seconds(const Work& work) {
 
 std::vector<Bf16> noise(size_t count) {
   std::minstd_rand random;
-  std::uniform_real_distribution<float> uniform(-1, 1);
+  std::normal_distribution<float> normal(0, 0.5f);
   std::vector<Bf16> values(count);
-  for (Bf16& value : values) value = to_bf16(uniform(random));
+  for (Bf16& value : values) value = to_bf16(normal(random));
   return values;
 }
 
@@ -56,7 +56,8 @@ void time_memory(int threads) {
 void time_linear(Backend& backend, const char* name, MatrixShape shape, Epilogue epilogue, std::vector<int> batches) {
   const std::vector<Bf16> in = noise(size_t{3072} * 4608);
   const auto read = [&](int first, int count, Bf16* out) {
-    for (int row = 0; row < count; ++row) std::copy_n(&in[first + row], shape.columns, out + row * shape.columns);
+    for (int row = 0; row < count; ++row)
+      std::copy_n(&in[(first + row) * 3001], shape.columns, out + row * shape.columns);
   };
   // Enough copies that none is still in a cache when its turn comes again.
   std::vector<std::unique_ptr<Matrix>> copies;
@@ -93,19 +94,33 @@ void time_attention(Backend& backend, const char* name, HeadShape shape, int row
 int main(int count, char** arguments) {
   using namespace swimbird;
   const int threads = count > 1 ? std::stoi(arguments[1]) : 1;
+  const std::string only = count > 3 ? arguments[3] : "";
+  const auto wanted = [&](const char* part) { return only.empty() || only.find(part) != std::string::npos; };
+  const HeadShape decoder{32, 8, 128}, encoder{16, 16, 72};
+  const auto open = [&](const std::string& part) {
+    auto backend = make_cpu_backend(
+        {.threads = threads, .quantization = part == "int8" ? part : "", .pack_weights = part == "packed"},
+        count > 2 ? arguments[2] : "");
+    backend->reserve_workspace({3072, 1, size_t{3072} * 4608, 0, decoder, encoder, 32000, 1});
+    printf("%s, %s\n", backend->info().name.c_str(), part.c_str());
+    return backend;
+  };
+
   time_memory(threads);
-  for (const std::string quantization : {"", "int8"}) {
-    const auto backend =
-        make_cpu_backend({.threads = threads, .quantization = quantization}, count > 2 ? arguments[2] : "");
-    const HeadShape decoder{32, 8, 128}, encoder{16, 16, 72};
-    backend->reserve_workspace({3072, 1, size_t{3072} * 4608, 0, decoder, encoder, 8000, 1});
-    printf("%s, %s\n", backend->info().name.c_str(), quantization.empty() ? "bf16" : "int8");
-    time_linear(*backend, "decoder down", {4096, 12288, false, true}, Epilogue::kAddF32, {1, 2, 4, 8, 32, 300, 768});
-    if (!quantization.empty()) break;
-    time_linear(*backend, "encoder up", {4304, 1152}, Epilogue::kGeluTanh, {1140});
-    time_linear(*backend, "encoder down", {1152, 4304}, Epilogue::kAddF32, {1140});
+  for (const char* format : {"plain", "packed", "int8"}) {
+    if (!wanted(format)) continue;
+    const auto backend = open(format);
+    time_linear(*backend, "decoder down", {4096, 12288, false, true}, Epilogue::kAddF32,
+                {1, 2, 4, 8, 16, 32, 300, 768});
+    time_linear(*backend, "encoder up", {4304, 1152, false, true}, Epilogue::kGeluTanh, {1140});
+    time_linear(*backend, "encoder down", {1152, 4304, false, true}, Epilogue::kAddF32, {1140});
+  }
+  if (wanted("attention")) {
+    const auto backend = open("attention");
     time_attention(*backend, "encoder attention, 4,524 keys", encoder, 384, 4524, false);
+    time_attention(*backend, "encoder attention, 32,160 keys", encoder, 384, 32160, false);
     time_attention(*backend, "prefill attention, 1,200 keys", decoder, 384, 1200, true);
+    time_attention(*backend, "prefill attention, 8,000 keys", decoder, 384, 8000, true);
     time_attention(*backend, "decode attention, 32,000 keys", decoder, 1, 32000, true);
   }
 }

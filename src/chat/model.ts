@@ -19,12 +19,13 @@ export interface LoadOptions extends EngineOptions, DownloadOptions, SystemPromp
 /** Spares a download that is sure to be in vain. The engine makes the exact check, with the KV pool and scratch. */
 async function checkWeightsFit (source: string, bf16Bytes: number, options: EngineOptions): Promise<void> {
   const { device, name, availableBytes } = await probeDevice(options.device ?? 'auto')
-  const packedShare = options.packWeights === true ? 12 / 16 : 1
+  const packedShare = (options.packWeights ?? device === 'cpu') ? 12 / 16 : 1
   const bytes = bf16Bytes * (options.quantization === undefined ? packedShare : 8 / 16)
   if (bytes <= availableBytes) return
-  const quantise = bf16Bytes / 2 < availableBytes ? `--quantization int8 (about ${formatBytes(bf16Bytes / 2)}), ` : ''
+  const format = device === 'cpu' ? 'int8' : 'fp8'
+  const quantise = bf16Bytes / 2 < availableBytes ? `--quantization ${format} (about ${formatBytes(bf16Bytes / 2)}), ` : ''
   throw new CheckpointError(
-    `The weights of ${source} need ${formatBytes(bytes)} of memory, but ${device} (${name}) has ` +
+    `The weights of ${source} need at least ${formatBytes(bytes)} of memory, but ${device} (${name}) has ` +
       `${formatBytes(availableBytes)} free, so they were not downloaded. Use ${quantise}a machine with more memory, ` +
       'or a smaller model such as --model demo'
   )

@@ -34,7 +34,7 @@ export function addModelOptions (command: Command): Command {
     count('--max-batch-tokens', 'most rows in one step, and so the prefill chunk'),
     count('--max-sequences', 'most sequences that run at once'),
     new Option('--quantization <format>', 'quantise the weights while loading').choices(['int8', 'fp8']),
-    new Option('--pack-weights', 'keep the weights in the lossless 12-bit format'),
+    new Option('--pack-weights', 'keep the weights in the lossless 12-bit format (default: on an x86 CPU)'),
     new Option('--cuda-tuning <list>', 'opt-in CUDA kernel variants, comma-separated; see docs/gpu.md'),
     new Option('--system-prompt-file <file>', 'the system prompt for requests that have none')
   ]
@@ -42,9 +42,11 @@ export function addModelOptions (command: Command): Command {
   for (const option of options) {
     command.addOption(option.env(`SWIMBIRD_${option.name().toUpperCase().replaceAll('-', '_')}`))
   }
+  command.option('--no-pack-weights', 'keep the weights as plain bf16')
   // Commander turns a flag on whenever its variable exists, even as "0" or "false".
   return command.on('optionEnv:pack-weights', () => {
-    command.setOptionValueWithSource('packWeights', isOn(process.env.SWIMBIRD_PACK_WEIGHTS), 'env')
+    const value = process.env.SWIMBIRD_PACK_WEIGHTS
+    command.setOptionValueWithSource('packWeights', value === '' ? undefined : isOn(value), 'env')
   })
 }
 

@@ -31,10 +31,12 @@ t.test('flags win over their variables, and a variable can say no', async t => {
     { model: 'demo', threads: 3, maxModelLen: 99 }
   )
   t.strictSame(
-    ['1', 'true', '0', 'false', ''].map(value => parse({ SWIMBIRD_PACK_WEIGHTS: value }).packWeights === true),
-    [true, true, false, false, false]
+    ['1', 'true', '0', 'false', ''].map(value => parse({ SWIMBIRD_PACK_WEIGHTS: value }).packWeights),
+    [true, true, false, false, undefined]
   )
+  t.equal(parse({}).packWeights, undefined)
   t.equal(parse({ SWIMBIRD_PACK_WEIGHTS: '0' }, '--pack-weights').packWeights, true)
+  t.equal(parse({ SWIMBIRD_PACK_WEIGHTS: '1' }, '--no-pack-weights').packWeights, false)
   t.throws(() => parse({ SWIMBIRD_KV_CACHE_TOKENS: '32k' }), /SWIMBIRD_KV_CACHE_TOKENS.*whole number/)
 })
 

@@ -15,6 +15,7 @@ class CpuBackend final : public Backend {
   CpuBackend(const BackendOptions& options, const Kernels& kernels)
       : kernels_(kernels),
         quantizes_(!options.quantization.empty()),
+        pack_weights_(options.pack_weights),
         info_{.device = "cpu",
               .name = kernels.name,
               .available_bytes = options.host_bytes,
@@ -30,12 +31,22 @@ class CpuBackend final : public Backend {
   Memory allocate(size_t bytes) override { return allocate_aligned(bytes); }
   Memory allocate_host(size_t bytes) override { return allocate_aligned(bytes); }
 
-  size_t matrix_bytes(MatrixShape shape) const override {
-    return PackedMatrix::bytes(shape, quantizes_ && shape.quantizable);
-  }
+  size_t matrix_bytes(MatrixShape shape) const override { return PanelMatrix::bytes(shape, format_of(shape)); }
 
   std::unique_ptr<Matrix> load_matrix(MatrixShape shape, const RowReader& read) override {
-    return std::make_unique<PackedMatrix>(shape, quantizes_ && shape.quantizable, read, pool_);
+    for (const WeightFormat* format = &format_of(shape);; format = format->fallback) {
+      const size_t bytes = PanelMatrix::bytes(shape, *format);
+      // The engine planned for the first format.
+      if (bytes > matrix_bytes(shape) && loaded_bytes_ + bytes > info_.available_bytes) {
+        fail(
+            "the weights have too many zeros or tiny values to be packed, and do not fit in memory as they are. "
+            "Use --quantization int8, or choose a smaller --model");
+      }
+      if (auto matrix = PanelMatrix::load(shape, *format, read, pool_)) {
+        loaded_bytes_ += bytes;
+        return matrix;
+      }
+    }
   }
 
   size_t kv_page_bytes(HeadShape shape) const override {
@@ -43,7 +54,7 @@ class CpuBackend final : public Backend {
   }
 
   size_t workspace_bytes(const WorkLimits& limits) const override {
-    return packed_input_bytes(limits) + pool_.threads() * scratch_stride(limits);
+    return shared_bytes(limits) + pool_.threads() * scratch_stride(limits);
   }
 
   void reserve_workspace(const WorkLimits& limits) override {
@@ -51,8 +62,8 @@ class CpuBackend final : public Backend {
       if (size > kMaxHeadSize) fail("head size ", size, " is not supported: the most is ", kMaxHeadSize);
     }
     workspace_ = allocate_aligned(workspace_bytes(limits));
-    context_.packed_inputs = workspace_.get();
-    context_.scratch = workspace_.get() + packed_input_bytes(limits);
+    context_.shared = workspace_.get();
+    context_.scratch = workspace_.get() + shared_bytes(limits);
     context_.scratch_stride = scratch_stride(limits);
   }
 
@@ -63,7 +74,7 @@ class CpuBackend final : public Backend {
     std::copy_n(static_cast<const std::byte*>(from), bytes, static_cast<std::byte*>(to));
   }
 
-  void run(const Linear& op) override { kernels_.linear(op, context_); }
+  void run(const Linear& op) override { PanelMatrix::from(op.weights).format.linear(op, context_); }
   void run(const Norm& op) override { kernels_.norm(op, context_); }
   void run(const Patchify& op) override { patchify(op, pool_); }
   void run(const GatherInputs& op) override { gather_inputs(op, pool_); }
@@ -78,9 +89,19 @@ class CpuBackend final : public Backend {
   void wait(uint64_t) override {}
 
  private:
-  // Each row is padded to whole depth blocks.
-  static size_t packed_input_bytes(const WorkLimits& limits) {
-    return round_up<size_t>((limits.linear_inputs + size_t{kDepthBlock} * limits.rows) * sizeof(float), 256);
+  // The matrices of a model with small ones stay in the caches, where decoding them would only add work.
+  const WeightFormat& format_of(MatrixShape shape) const {
+    if (!shape.quantizable) return kernels_.plain;
+    if (quantizes_) return kernels_.int8;
+    const bool large = PanelMatrix::bytes(shape, kernels_.plain) >= size_t{1} << 20;
+    return pack_weights_.value_or(kernels_.packs_by_default && large) ? kernels_.packed : kernels_.plain;
+  }
+
+  size_t shared_bytes(const WorkLimits& limits) const {
+    const size_t padded_inputs = limits.linear_inputs + size_t{kDepthBlock} * limits.rows;  // to whole depth blocks
+    const size_t split_runs = std::min(limits.runs, most_split_runs(limits.decoder_heads, pool_.threads()));
+    const size_t span_results = split_runs * limits.decoder_heads.heads * ceil_div(limits.max_kv_length, kSpanKeys);
+    return round_up<size_t>(std::max(padded_inputs * sizeof(float), span_results * sizeof(SpanResult)), 256);
   }
 
   static size_t scratch_stride(const WorkLimits& limits) {
@@ -89,8 +110,10 @@ class CpuBackend final : public Backend {
 
   const Kernels& kernels_;
   const bool quantizes_;
+  const std::optional<bool> pack_weights_;
   const BackendInfo info_;
   ThreadPool pool_;
+  size_t loaded_bytes_ = 0;
   Memory workspace_;
   Context context_{pool_, nullptr, nullptr, 0};
 };
@@ -105,7 +128,9 @@ std::vector<std::string> cpu_instruction_sets() {
 }
 
 std::unique_ptr<Backend> make_cpu_backend(const BackendOptions& options, const cpu::Kernels& kernels) {
-  if (options.pack_weights == true) fail("--pack-weights needs the CUDA back end");
+  if (options.pack_weights == true && !options.quantization.empty()) {
+    fail("Weights can be packed or quantized, but not both");
+  }
   if (!options.quantization.empty() && options.quantization != "int8") {
     fail("--quantization ", options.quantization, " needs the CUDA back end; the CPU takes int8");
   }

@@ -4,14 +4,14 @@
 
 #include <algorithm>
 #include <array>
+#include <bit>
 #include <cmath>
 #include <limits>
 #include <numeric>
 #include <type_traits>
 #include <utility>
 
-#include "backend/cpu/packed_matrix.h"
-#include "backend/cpu/quantize.h"
+#include "backend/cpu/panel_matrix.h"
 #include "backend/cpu/thread_pool.h"
 #include "backend/ops.h"
 
@@ -38,7 +38,7 @@ inline constexpr int kBlendBytes = 64;  // a blended length is a multiple of thi
 
 struct Context {
   ThreadPool& pool;
-  std::byte* packed_inputs;  // of the current Linear
+  std::byte* shared;  // the prepared inputs of a Linear, or the span results of an Attention
   std::byte* scratch;
   size_t scratch_stride;  // at least kThreadScratchBytes, and two padded rows of logits
 
@@ -63,9 +63,22 @@ struct KvLayout {
   int padded_size;
 };
 
+// Attention starts afresh on each span of keys, so that threads can take spans of one sequence.
+inline constexpr int kSpanKeys = 1024;
+
+struct SpanResult {
+  float outputs[kMaxHeadSize];  // not yet divided by the total
+  float maximum;                // of the scores, as a power of two
+  float total;
+};
+
+// With more sequences than this, their heads alone share out evenly.
+inline int most_split_runs(HeadShape shape, int threads) { return 2 * threads / shape.kv_heads; }
+
 struct Kernels {
   const char* name;
-  void (*linear)(const Linear&, const Context&);
+  bool packs_by_default;  // it decodes packed weights faster than a core reads them from memory
+  const WeightFormat &plain, &packed, &int8;
   void (*norm)(const Norm&, const Context&);
   void (*rotate_and_store)(const RotateAndStore&, const Context&);
   void (*attention)(const Attention&, const Context&);

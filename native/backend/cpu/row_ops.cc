@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-#include "backend/cpu/packed_matrix.h"
+#include "backend/cpu/panel_matrix.h"
 
 namespace swimbird::cpu {
 
@@ -32,7 +32,7 @@ void patchify(const Patchify& op, ThreadPool& pool) {
 }
 
 void gather_inputs(const GatherInputs& op, ThreadPool& pool) {
-  const auto& embeddings = static_cast<const PackedMatrix&>(*op.embeddings);
+  const PanelMatrix& embeddings = PanelMatrix::from(op.embeddings);
   const size_t width = embeddings.shape.columns;
   pool.for_each(op.count, 16.0 * op.count * embeddings.shape.columns, [&](int at, int) {
     const int32_t index = op.rows[at].index;

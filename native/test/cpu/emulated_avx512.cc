@@ -36,6 +36,8 @@ constexpr int kWeightOffset = 128, kLargestInput = 127;
 // Last, because it builds on the rest.
 #include "backend/cpu/kernels/all.h"
 
+constexpr Kernels kKernels = all_kernels(/*packs_by_default=*/true);
+
 }  // namespace
 }  // namespace swimbird::cpu
 

@@ -7,13 +7,29 @@
 // clang-format off
 #include "backend/cpu/kernels/vector.h"
 #include "backend/cpu/kernels/tile.h"
-#include "backend/cpu/kernels/weight_formats.h"
+#include "backend/cpu/kernels/plain_weights.h"
+#include "backend/cpu/kernels/packed_weights.h"
+#include "backend/cpu/kernels/quantize.h"
+#include "backend/cpu/kernels/int8_weights.h"
 #include "backend/cpu/kernels/linear.h"
 #include "backend/cpu/kernels/norm.h"
 #include "backend/cpu/kernels/rotary.h"
+#include "backend/cpu/kernels/attention_tiles.h"
+#include "backend/cpu/kernels/query_block.h"
 #include "backend/cpu/kernels/attention.h"
 #include "backend/cpu/kernels/sample.h"
 #include "backend/cpu/kernels/blend.h"
 // clang-format on
 
-constexpr Kernels kKernels = {kName, linear, norm, rotate_and_store, attention, sample, blend_lines};
+constexpr Kernels all_kernels(bool packs_by_default, const WeightFormat& int8 = kFormat<Int8Weights<LongQuads>>) {
+  return {kName,
+          packs_by_default,
+          kFormat<PlainWeights>,
+          kFormat<PackedWeights, &kFormat<PlainWeights>>,
+          int8,
+          norm,
+          rotate_and_store,
+          attention,
+          sample,
+          blend_lines};
+}

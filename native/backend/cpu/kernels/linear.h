@@ -2,50 +2,65 @@
 
 constexpr int kLinearTaskRows = 384;
 constexpr int kBandRows = 48;  // whose inputs stay in the second-level cache while a block's panels pass
-static_assert(kLinearTaskRows * kGroupOutputs * sizeof(float) <= kThreadScratchBytes);
 
-constexpr int kPairOutputs = 2 * kPanelOutputs;
+struct LinearScratch {
+  float sums[kLinearTaskRows * kGroupOutputs];
+  std::byte expanded[kGroupPairs][2 * PlainWeights::panel_bytes(kDepthBlock)];
+};
+static_assert(sizeof(LinearScratch) <= kThreadScratchBytes);
 
 // Few rows leave registers for a wider tile, which hides the latency of the sums.
 constexpr int tile_vectors(int rows) { return std::min(rows <= kTileRows / 3 ? 4 : 2, kPairOutputs / kLanes); }
 
-// Multiplies by a pair of panels, and meanwhile fetches `ahead_bytes` of each of the pair at `ahead`.
-template <class Format, int kRows>
-SB_INLINE void multiply_pair(const typename Format::Inputs* in, Lines pair, int depth, float* sums,
-                             const std::byte* ahead, int ahead_bytes) {
-  constexpr int kVectors = tile_vectors(kRows);
-  const Lines wanted{ahead, pair.gap, ahead_bytes / Format::words(depth)};
-  for (int first = 0; first < kPairOutputs; first += kVectors * kLanes) {
-    Format::template multiply<kRows, kVectors>(in, pair.at(first), pair.gap, depth, sums + first,
-                                               {{wanted.at(first), wanted.gap, wanted.word_bytes}});
-  }
+// Two streams of lines to fetch from main memory for later.
+struct Fetch {
+  const std::byte* first;
+  ptrdiff_t gap;
+  int bytes;  // of each
+};
+
+// Adds rows of inputs times a pair of panels to their sums. The tiles share out the fetching.
+template <class Weights>
+void multiply_pair(const typename Weights::Inputs* in, int rows, const PanelPair& pair, float* sums, Fetch later) {
+  const int row_share = later.bytes / rows;
+  for_each_tile<Weights::kMostRows>(rows, [&](int row, auto tile_rows) {
+    constexpr int kVectors = tile_vectors(tile_rows);
+    const int step_share = row_share == 0 ? 0 : tile_rows * row_share / Weights::loop_steps(pair.depth);
+    const Lines ahead{later.first + row * row_share, later.gap, step_share};
+    for (int first = 0; first < kPairOutputs; first += kVectors * kLanes) {
+      Weights::template multiply<tile_rows, kVectors>(in + row, pair, first, sums + row * kGroupOutputs + first,
+                                                      {ahead.from(first)});
+    }
+  });
 }
 
-template <class Format>
-void multiply_group(const PackedMatrix& matrix, int group, const typename Format::Inputs* in, int all_rows, int rows,
-                    float* sums) {
+// With kExpands the matrix is packed, and each pair is made plain once for all the rows.
+template <class Weights, bool kExpands = false>
+void multiply_group(const PanelMatrix& matrix, int group, const typename Weights::Inputs* in, int all_rows, int rows,
+                    LinearScratch& scratch) {
   const MatrixShape shape = matrix.shape;
   const int outputs = shape.gated ? kGroupOutputs : std::min(kGroupOutputs, shape.rows - group * kGroupOutputs);
   const int band_rows = ceil_div(rows, ceil_div(rows, kBandRows) * kTileRows) * kTileRows;
+  // A lone tile that spans the pair and has nothing to decode does better on the processor's own prefetching.
+  const bool fetches =
+      std::is_same_v<Weights, PackedWeights> || rows > kTileRows || tile_vectors(rows) * kLanes < kPairOutputs;
   for (int column = 0; column < shape.columns; column += kDepthBlock, in += all_rows) {
-    const int depth = std::min(kDepthBlock, shape.columns - column);
-    const int panel_bytes = static_cast<int>(matrix.panel_bytes(depth));
-    const auto gap = static_cast<ptrdiff_t>(matrix.pair_gap(depth));
+    PanelPair pairs[kGroupPairs];
     for (int band = 0; band < rows; band += band_rows) {
-      const int height = std::min(band_rows, rows - band);
-      // The first band meets the weights in main memory, so its tiles share out fetching the next pair. A lone tile
-      // that spans the pair is bound by memory, and does better on the processor's own prefetching.
-      const bool lone = height <= kTileRows && tile_vectors(height) * kLanes == kPairOutputs;
-      const int row_share = band == 0 && !lone ? panel_bytes / height : 0;
-      for (int output = 0; output < outputs; output += kPairOutputs) {
-        const Lines pair{matrix.panel(group * kGroupOutputs + output, column), gap, Lines::kBytes};
-        const std::byte* next =
-            pair.first + (row_share == 0 ? 0 : panel_bytes + (output + kPairOutputs == kGroupOutputs ? gap : 0));
-        for_each_tile<kTileRows>(height, [&](int first, auto tile_rows) {
-          multiply_pair<Format, tile_rows>(in + band + first, pair, depth,
-                                           sums + (band + first) * kGroupOutputs + output, next + first * row_share,
-                                           tile_rows * row_share);
-        });
+      for (int index = 0; index * kPairOutputs < outputs; ++index) {
+        PanelPair& pair = pairs[index];
+        if (band == 0) pair = matrix.pair(group * kGroupOutputs + index * kPairOutputs, column);
+        Fetch next{pair.first, pair.gap, 0};
+        // The first band meets the weights in main memory.
+        if (band == 0 && fetches) {
+          next.bytes = static_cast<int>(pair.gap / kGroupPairs);
+          next.first += next.bytes + (index + 1 == kGroupPairs ? pair.gap : 0);
+        }
+        if (band == 0 && kExpands) {
+          pair = PackedWeights::expand(pair, 0, pair.depth, scratch.expanded[rows > band_rows ? index : 0]);
+        }
+        multiply_pair<Weights>(in + band, std::min(band_rows, rows - band), pair,
+                               scratch.sums + band * kGroupOutputs + index * kPairOutputs, next);
       }
     }
   }
@@ -72,15 +87,17 @@ void write_outputs(const Linear& op, int group, int row, const float* sums) {
   }
 }
 
-template <class Format>
-void linear_in_format(const Linear& op, const PackedMatrix& matrix, const Context& context) {
-  static_assert(sizeof(typename Format::Inputs) <= kDepthBlock * sizeof(float));
+template <class Weights>
+void linear(const Linear& op, const Context& context) {
+  if (op.rows == 0) return;
+  const PanelMatrix& matrix = PanelMatrix::from(op.weights);
+  static_assert(sizeof(typename Weights::Inputs) <= kDepthBlock * sizeof(float));
   const int columns = matrix.shape.columns;
-  auto* inputs = reinterpret_cast<typename Format::Inputs*>(context.packed_inputs);  // [depth block][row]
+  auto* inputs = reinterpret_cast<typename Weights::Inputs*>(context.shared);  // [depth block][row]
   for_each_row(context, op.rows, 8 * columns, [&](int row) {
     for (int first = 0; first < columns; first += kDepthBlock) {
-      Format::pack(op.in + static_cast<size_t>(row) * columns + first, std::min(kDepthBlock, columns - first),
-                   inputs[first / kDepthBlock * op.rows + row]);
+      Weights::prepare(op.in + static_cast<size_t>(row) * columns + first, std::min(kDepthBlock, columns - first),
+                       inputs[first / kDepthBlock * op.rows + row]);
     }
   });
 
@@ -94,15 +111,17 @@ void linear_in_format(const Linear& op, const PackedMatrix& matrix, const Contex
     const int group = task / splits;
     const int first = task % splits * task_rows;
     const int rows = std::min(task_rows, op.rows - first);
-    float* sums = context.thread_scratch<float>(thread);
-    std::fill_n(sums, rows * kGroupOutputs, 0.0f);
-    multiply_group<Format>(matrix, group, inputs + first, op.rows, rows, sums);
-    for (int row = 0; row < rows; ++row) write_outputs(op, group, first + row, sums + row * kGroupOutputs);
+    LinearScratch& scratch = *context.thread_scratch<LinearScratch>(thread);
+    std::fill_n(scratch.sums, rows * kGroupOutputs, 0.0f);
+    auto multiply = multiply_group<Weights>;
+    if constexpr (std::is_same_v<Weights, PackedWeights>) {
+      if (rows > Weights::kMostRows) multiply = multiply_group<PlainWeights, true>;
+    }
+    multiply(matrix, group, inputs + first, op.rows, rows, scratch);
+    for (int row = 0; row < rows; ++row) write_outputs(op, group, first + row, scratch.sums + row * kGroupOutputs);
   });
 }
 
-void linear(const Linear& op, const Context& context) {
-  if (op.rows == 0) return;
-  const auto& matrix = static_cast<const PackedMatrix&>(*op.weights);
-  (matrix.quantized() ? linear_in_format<Int8Format> : linear_in_format<ExactFormat>)(op, matrix, context);
-}
+template <class Weights, const WeightFormat* kFallback = nullptr>
+constexpr WeightFormat kFormat = {Weights::panel_bytes, Weights::write_panel, Weights::read_row, linear<Weights>,
+                                  kFallback};

@@ -9,6 +9,7 @@ struct Lines {
   int word_bytes;  // from one word's line to the next
 
   SB_INLINE const std::byte* at(int output) const { return first + output / kOutputs * gap + output % kOutputs * 4; }
+  SB_INLINE Lines from(int output) const { return {at(output), gap, word_bytes}; }
 };
 
 // Asks for lines that a later tile needs, a little on each step of this one.
@@ -48,17 +49,6 @@ struct PairProducts {
   }
 };
 
-// The same for int8 weights.
-struct QuadProducts {
-  using Input = int8_t;
-  using Sum = I32;
-  static constexpr int kPerWord = 4, kSteps = 1;
-  SB_INLINE static Sum unpack(U32 words, int) { return I32(words ^ 0x01010101u * kWeightOffset); }
-  SB_INLINE static Sum multiply(Sum sum, const Input* in, Sum weights, int) {
-    return dot_quads(sum, weights, splat_word(in));
-  }
-};
-
 template <int kRows, int kVectors, class Products = PairProducts>
 struct Tile {
   using Sum = typename Products::Sum;
@@ -71,7 +61,16 @@ struct Tile {
         [&](auto i) SB_FLAT { body(sums[i / kVectors][i % kVectors], i / kVectors, i % kVectors * kLanes); });
   }
 
-  // Adds a × b over `words` words, at least one. Rows of `a` are kStride inputs apart.
+  // Adds one step of one word, which is word_of(vector). Rows of `a` are kStride inputs apart.
+  template <int kStride, class WordOf>
+  SB_INLINE void add_step(const typename Products::Input* a, int step, const WordOf& word_of) {
+    Sum weights[kVectors];
+    unrolled<kVectors>([&](auto v) SB_FLAT { weights[v] = Products::unpack(word_of(v), step); });
+    for_each([&](Sum& sum, int row, int column)
+                 SB_FLAT { sum = Products::multiply(sum, a + row * kStride, weights[column / kLanes], step); });
+  }
+
+  // Adds a × b over `words` words, at least one.
   template <int kStride, class Ahead>
   SB_INLINE void add(const typename Products::Input* a, Lines b, int words, Ahead& ahead) {
     const auto* end = a + Products::kPerWord * words;
@@ -79,12 +78,9 @@ struct Tile {
     do {
       ahead.template step<kVectors * kLanes>();
       unrolled<Products::kSteps>([&](auto step) SB_FLAT {
-        Sum weights[kVectors];
-        unrolled<kVectors>([&](auto v) SB_FLAT { weights[v] = Products::unpack(load<U32>(b.at(v * kLanes)), step); });
-        for_each([&](Sum& sum, int row, int column)
-                     SB_FLAT { sum = Products::multiply(sum, a + row * kStride, weights[column / kLanes], step); });
-        asm volatile(""
-                     : "+r"(b.first));  // reload the words: a register to keep them in would push a sum out to memory
+        add_step<kStride>(a, step, [&](auto v) SB_FLAT { return load<U32>(b.at(v * kLanes)); });
+        // Reload the words: a register to keep them in would push a sum out to memory.
+        asm volatile("" : "+r"(b.first));
       });
       b.first += b.word_bytes;
       a += Products::kPerWord;

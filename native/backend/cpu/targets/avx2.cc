@@ -44,6 +44,27 @@ SB_INLINE I32 dot_quads(I32 sum, I32 weights, I32 inputs) {
 // Last, because it builds on the rest.
 #include "backend/cpu/kernels/all.h"
 
+// Sums stay in 16 bits for eight words, which nearly halves the multiplying instructions. The 16 weights or inputs of a
+// sum are at most 179 long, or 181 once rounded, so by Cauchy-Schwarz their product is below 2^15. The offset's share
+// wraps around and cancels.
+struct ShortQuads {
+  static constexpr int kOffset = 90, kMostWeight = 90, kMostInput = 90;  // or VPMADDUBSW would saturate
+  static constexpr int kSumWords = 8;
+  static constexpr float kLongestSet = 179;
+
+  SB_INLINE static I32 dot(I32 sum, I32 weights, I32 inputs) {
+    I32 products;
+    asm volatile("vpmaddubsw %3, %2, %1\n\tvpaddw %1, %0, %0" : "+x"(sum), "=&x"(products) : "x"(weights), "x"(inputs));
+    return sum;
+  }
+
+  SB_INLINE static I32 finish(I32 sum) { return I32(_mm256_madd_epi16(__m256i(sum), _mm256_set1_epi16(1))); }
+  static uint32_t start(uint32_t low_half, uint32_t high_half) { return (low_half & 0xffff) | high_half << 16; }
+};
+
+constexpr Kernels kKernels =
+    all_kernels(/*packs_by_default=*/true, kFormat<Int8Weights<ShortQuads>, &kFormat<Int8Weights<LongQuads>>>);
+
 }  // namespace
 }  // namespace swimbird::cpu
 SB_END_TARGET

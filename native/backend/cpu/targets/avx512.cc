@@ -34,6 +34,8 @@ SB_INLINE I32 dot_quads(I32 sum, I32 unsigned_bytes, I32 signed_bytes) {
 // Last, because it builds on the rest.
 #include "backend/cpu/kernels/all.h"
 
+constexpr Kernels kKernels = all_kernels(/*packs_by_default=*/true);
+
 }  // namespace
 }  // namespace swimbird::cpu
 SB_END_TARGET

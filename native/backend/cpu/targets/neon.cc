@@ -36,6 +36,8 @@ SB_INLINE I32 dot_quads(I32 sum, I32 weights, I32 inputs) {
 // Last, because it builds on the rest.
 #include "backend/cpu/kernels/all.h"
 
+constexpr Kernels kKernels = all_kernels(/*packs_by_default=*/false);
+
 }  // namespace
 }  // namespace swimbird::cpu
 SB_END_TARGET
