@@ -57,7 +57,7 @@ void time_linear(Backend& backend, const char* name, MatrixShape shape, Epilogue
   const std::vector<Bf16> in = noise(size_t{3072} * 4608);
   const auto read = [&](int first, int count, Bf16* out) {
     for (int row = 0; row < count; ++row)
-      std::copy_n(&in[(first + row) * 3001], shape.columns, out + row * shape.columns);
+      std::copy_n(&in[(first + row) * 509], shape.columns, out + row * shape.columns);
   };
   // Enough copies that none is still in a cache when its turn comes again.
   std::vector<std::unique_ptr<Matrix>> copies;
@@ -112,6 +112,7 @@ int main(int count, char** arguments) {
     const auto backend = open(format);
     time_linear(*backend, "decoder down", {4096, 12288, false, true}, Epilogue::kAddF32,
                 {1, 2, 4, 8, 16, 32, 300, 768});
+    time_linear(*backend, "decoder up", {24576, 4096, true, true}, Epilogue::kSwiGlu, {1, 8, 32, 300});
     time_linear(*backend, "encoder up", {4304, 1152, false, true}, Epilogue::kGeluTanh, {1140});
     time_linear(*backend, "encoder down", {1152, 4304, false, true}, Epilogue::kAddF32, {1140});
   }

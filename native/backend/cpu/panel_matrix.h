@@ -19,6 +19,9 @@ inline constexpr int kDepthBlock = 512;
 struct Escape {
   uint16_t place;  // column in the depth block * kPairOutputs + output in the pair
   Bf16 weight;
+
+  int column() const { return place / kPairOutputs; }
+  int output() const { return place % kPairOutputs; }
 };
 
 // Two panels of one depth block. A block has its even panels first, so a kernel that takes a pair at a time reads two

@@ -11,6 +11,7 @@
 #include "backend/cpu/kernels/packed_weights.h"
 #include "backend/cpu/kernels/quantize.h"
 #include "backend/cpu/kernels/int8_weights.h"
+#include "backend/cpu/kernels/group_product.h"
 #include "backend/cpu/kernels/linear.h"
 #include "backend/cpu/kernels/norm.h"
 #include "backend/cpu/kernels/rotary.h"

@@ -58,36 +58,40 @@ struct PackedWeights {
     return static_cast<int>(escapes.size() - before);
   }
 
-  // Writes columns [first, end), whole slabs, as a plain pair.
-  static PanelPair expand(const PanelPair& pair, int first, int end, std::byte* to) {
+  // Writes columns [first, end), whole slabs, of kOutputs outputs from `output`. They are the first of the plain pair.
+  template <int kOutputs>
+  static PanelPair expand(const PanelPair& pair, int output, int first, int end, std::byte* to) {
+    constexpr int kTogether = std::min(kOutputs, kPanelOutputs);
     const PanelPair plain{to, static_cast<ptrdiff_t>(PlainWeights::panel_bytes(end - first)), end - first, {}};
-    const auto place = [&](int output) { return const_cast<std::byte*>(lines_of(plain).at(output)); };
-    for (int panel = 0; panel < kPairOutputs; panel += kPanelOutputs) {
-      const std::byte* bases = lines_of(pair).at(panel);
-      const std::byte* slab = bases + slab_offset(first);
-      for (std::byte *lines = place(panel), *last = lines + plain.gap; lines != last; slab += kSlabBytes) {
-        unrolled<kPanelOutputs / kLanes>([&](auto v) SB_FLAT {
-          U32 words[kSlabWords];
-          unrolled<kSlabWords>([&](auto i)
-                                   SB_FLAT { words[i] = decode<i>(slab + 4 * kLanes * v, bases + 4 * kLanes * v); });
-          unrolled<kSlabWords>(
-              [&](auto i) SB_FLAT { memcpy(lines + i * Lines::kBytes + 4 * kLanes * v, &words[i], sizeof(U32)); });
+    const auto place = [&](int at) { return const_cast<std::byte*>(lines_of(plain).at(at)); };
+    for (int at = 0; at < kOutputs; at += kTogether) {
+      const std::byte* const line = lines_of(pair).at(output + at);
+      U16 bases[kTogether / kLanes];
+      memcpy(bases, line, sizeof bases);
+      const std::byte* slab = line + slab_offset(first);
+      for (std::byte *lines = place(at), *last = lines + plain.gap; lines != last; slab += kSlabBytes) {
+        U32 words[kSlabWords][kTogether / kLanes];
+        unrolled<kTogether / kLanes>([&](auto v) SB_FLAT {
+          unrolled<kSlabWords>([&](auto i) SB_FLAT { words[i][v] = decode<i>(slab + v * sizeof(U32), bases[v]); });
         });
-        lines += kSlabWords * Lines::kBytes;
+        unrolled<kSlabWords>([&](auto i) SB_FLAT {
+          unrolled<kTogether / kLanes>([&](auto v)
+                                           SB_FLAT { memcpy(lines + v * sizeof(U32), &words[i][v], sizeof(U32)); });
+          lines += Lines::kBytes;
+        });
       }
     }
     for (const Escape escape : pair.escapes) {
-      const int column = escape.place / kPairOutputs;
-      if (column < first || column >= end) continue;
-      memcpy(place(escape.place % kPairOutputs) + PlainWeights::weight_offset(column - first), &escape.weight,
+      if (escape.column() < first || escape.column() >= end || !among<kOutputs>(escape, output)) continue;
+      memcpy(place(escape.output() - output) + PlainWeights::weight_offset(escape.column() - first), &escape.weight,
              sizeof(Bf16));
     }
     return plain;
   }
 
   static void read_row(const PanelPair& pair, int output, float* out) {
-    alignas(Lines::kBytes) std::byte plain[2 * PlainWeights::panel_bytes(kDepthBlock)];
-    PlainWeights::read_row(expand(pair, 0, pair.depth, plain), output, out);
+    alignas(Lines::kBytes) std::byte plain[PlainWeights::panel_bytes(kDepthBlock)];
+    PlainWeights::read_row(expand<kLanes>(pair, output / kLanes * kLanes, 0, pair.depth, plain), output % kLanes, out);
   }
 
   static void prepare(const Bf16* in, int depth, Inputs& out) { PlainWeights::prepare(in, depth, out); }
@@ -101,27 +105,33 @@ struct PackedWeights {
     };
     int done = 0;
     for (const Escape escape : pair.escapes) {
-      const int column = escape.place / kPairOutputs / kSlabColumns * kSlabColumns;
-      if (column < done || escape.place % kPairOutputs / (kVectors * kLanes) != first / (kVectors * kLanes)) continue;
+      const int column = escape.column() / kSlabColumns * kSlabColumns;
+      if (column < done || !among<kVectors * kLanes>(escape, first)) continue;
       add_slabs(done, column);
       done = column + kSlabColumns;
       alignas(Lines::kBytes) std::byte plain[2 * PlainWeights::panel_bytes(kSlabColumns)];
-      PlainWeights::multiply<kRows, kVectors>(in->from(column), expand(pair, column, done, plain), first, sums, ahead);
+      PlainWeights::multiply<kRows, kVectors>(
+          in->from(column), expand<kVectors * kLanes>(pair, first, column, done, plain), 0, sums, ahead);
     }
     add_slabs(done, pair.depth);
   }
 
  private:
+  template <int kOutputs>
+  static bool among(Escape escape, int first_output) {
+    return escape.output() >= first_output && escape.output() < first_output + kOutputs;
+  }
+
   static constexpr int slab_offset(int column) { return Lines::kBytes + column / kSlabColumns * kSlabBytes; }
 
   // The nibbles of the first two lines lie in place in their bytes, and turning a word by four bits puts the rest
   // there.
   template <int kWord>
-  SB_INLINE static U32 decode(const std::byte* slab, const std::byte* bases) {
+  SB_INLINE static U32 decode(const std::byte* slab, U16 bases) {
     U32 nibbles = load<U32>(slab + 2 * Lines::kBytes);
     if constexpr (kWord >= 2) nibbles = nibbles << 4 | nibbles >> 28;
     const Bytes low = load<Bytes>(slab + kWord / 2 * Lines::kBytes);
-    return U32(zip_bytes<kWord % 2>(low, Bytes(nibbles & 0x87878787), EachByte()) + load<U16>(bases));
+    return U32(zip_bytes<kWord % 2>(low, Bytes(nibbles & 0x87878787), EachByte()) + bases);
   }
 
   // Packs one vector of outputs. Returns the lowest distances from the base, which are negative for escapes.
@@ -158,7 +168,8 @@ struct PackedWeights {
       unrolled<kSlabWords>([&](auto word) SB_FLAT {
         ahead.template step<kVectors * kLanes>();
         U32 words[kVectors];
-        unrolled<kVectors>([&](auto v) SB_FLAT { words[v] = decode<word>(slab.at(v * kLanes), bases.at(v * kLanes)); });
+        unrolled<kVectors>(
+            [&](auto v) SB_FLAT { words[v] = decode<word>(slab.at(v * kLanes), load<U16>(bases.at(v * kLanes))); });
         unrolled<kPairSteps>([&](auto step) SB_FLAT {
           tile.template add_step<kDepthBlock>(in + 2 * word, step, [&](auto v) SB_FLAT { return words[v]; });
         });

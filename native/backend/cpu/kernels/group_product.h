@@ -1,0 +1,98 @@
+// Rows of inputs times one group of outputs, blocked for the caches. The weights are read as one stream.
+
+constexpr int kLinearTaskRows = 384;
+constexpr int kBandRows = 48;  // whose inputs stay in the second-level cache while a block's panels pass
+
+struct LinearScratch {
+  float sums[kLinearTaskRows * kGroupOutputs];
+  std::byte expanded[kGroupPairs][2 * PlainWeights::panel_bytes(kDepthBlock)];
+};
+static_assert(sizeof(LinearScratch) <= kThreadScratchBytes);
+
+// Few rows leave registers for a wider tile, which hides the latency of the sums.
+constexpr int tile_vectors(int rows) { return std::min(rows <= kTileRows / 3 ? 4 : 2, kPairOutputs / kLanes); }
+
+// Two streams of lines to fetch from main memory for later.
+struct Fetch {
+  const std::byte* first;
+  ptrdiff_t gap;
+  int row_bytes;  // of each, for each row of inputs
+
+  // The share of a tile, which has `steps` steps to ask for it in.
+  SB_INLINE Prefetch share(int row, int rows, int output, int steps) const {
+    return {Lines{first + row * row_bytes, gap, row_bytes == 0 ? 0 : ceil_div(rows * row_bytes, steps)}.from(output)};
+  }
+};
+
+// Adds rows of inputs times a pair of panels to their sums.
+template <class Weights>
+void multiply_pair(const typename Weights::Inputs* in, int rows, const PanelPair& pair, float* sums, Fetch later) {
+  for_each_tile<Weights::kMostRows>(rows, [&](int row, auto tile_rows) {
+    constexpr int kVectors = tile_vectors(tile_rows);
+    for (int first = 0; first < kPairOutputs; first += kVectors * kLanes) {
+      Weights::template multiply<tile_rows, kVectors>(
+          in + row, pair, first, sums + row * kGroupOutputs + first,
+          later.share(row, tile_rows, first, Weights::loop_steps(pair.depth)));
+    }
+  });
+}
+
+// The same for a packed pair and a few tiles of rows. One tile's width at a time is made plain, and stays in the
+// first-level cache.
+void multiply_strips(const PlainWeights::Inputs* in, int rows, const PanelPair& pair, float* sums, Fetch later,
+                     std::byte* expanded) {
+  for (int first = 0; first < kPairOutputs; first += 2 * kLanes) {
+    const PanelPair strip = PackedWeights::expand<2 * kLanes>(pair, first, 0, pair.depth, expanded);
+    for_each_tile<kTileRows>(rows, [&](int row, auto tile_rows) {
+      PlainWeights::multiply<tile_rows, 2>(in + row, strip, 0, sums + row * kGroupOutputs + first,
+                                           later.share(row, tile_rows, first, PlainWeights::loop_steps(pair.depth)));
+    });
+  }
+}
+
+SB_INLINE Fetch next_pair(const PanelPair& pair, int index, int rows) {
+  const int panel_bytes = static_cast<int>(pair.gap / kGroupPairs);
+  return {pair.first + panel_bytes + (index + 1 == kGroupPairs ? pair.gap : 0), pair.gap, ceil_div(panel_bytes, rows)};
+}
+
+// The part of a band's inputs that goes with pair `index`.
+template <class Inputs>
+SB_INLINE Fetch band_inputs(const Inputs* in, int index) {
+  constexpr int kRowBytes = sizeof(Inputs) / (2 * kGroupPairs), kStreamBytes = kBandRows * kRowBytes;
+  return {reinterpret_cast<const std::byte*>(in) + 2 * index * kStreamBytes, kStreamBytes, kRowBytes};
+}
+
+// With kExpands the matrix is packed, and each pair is made plain once for all the rows.
+template <class Weights, bool kExpands = false>
+void multiply_group(const PanelMatrix& matrix, int group, const typename Weights::Inputs* in, int all_rows, int rows,
+                    LinearScratch& scratch) {
+  const MatrixShape shape = matrix.shape;
+  const int outputs = shape.gated ? kGroupOutputs : std::min(kGroupOutputs, shape.rows - group * kGroupOutputs);
+  const int band_rows = ceil_div(rows, ceil_div(rows, kBandRows) * kTileRows) * kTileRows;
+  // A lone tile that spans the pair and has nothing to decode does better on the processor's own prefetching.
+  const bool fetches = kExpands || std::is_same_v<Weights, PackedWeights> || rows > kTileRows ||
+                       tile_vectors(rows) * kLanes < kPairOutputs;
+  for (int column = 0; column < shape.columns; column += kDepthBlock, in += all_rows) {
+    PanelPair pairs[kGroupPairs];
+    for (int band = 0; band < rows; band += band_rows) {
+      const int height = std::min(band_rows, rows - band);
+      for (int index = 0; index * kPairOutputs < outputs; ++index) {
+        PanelPair& pair = pairs[index];
+        float* sums = scratch.sums + band * kGroupOutputs + index * kPairOutputs;
+        // The first band meets the weights in main memory. The others are free to fetch the next band's inputs.
+        if (band == 0) pair = matrix.pair(group * kGroupOutputs + index * kPairOutputs, column);
+        const Fetch later = band > 0  ? band_inputs(in + (band + height < rows ? band + height : all_rows), index)
+                            : fetches ? next_pair(pair, index, height)
+                                      : Fetch{pair.first, pair.gap, 0};
+        if constexpr (kExpands) {
+          if (height == rows) {
+            multiply_strips(in, rows, pair, sums, later, scratch.expanded[0]);
+            continue;
+          }
+          if (band == 0) pair = PackedWeights::expand<kPairOutputs>(pair, 0, 0, pair.depth, scratch.expanded[index]);
+        }
+        multiply_pair<Weights>(in + band, height, pair, sums, later);
+      }
+    }
+  }
+}
