@@ -1,6 +1,7 @@
 """What the int8 scheme does to a trained vision-language model's logits: int8-error.py MODEL PICTURE...
 
 It applies the scheme in PyTorch, so it takes models of other architectures, and it does not run our kernels.
+It leaves out the fallback that AVX2 has for matrices with many large outliers.
 Each picture is described in float32, and every scheme is scored on that reply.
 """
 
@@ -27,11 +28,9 @@ class Scheme:
 SCHEMES = {
     "ours": Scheme(),
     "ours on AVX2": Scheme(short_sums=True),
-    "decoder only": Scheme(encoder=False),
-    "decoder only, on AVX2": Scheme(encoder=False, short_sums=True),
-    "without the rotation": Scheme(rotated=False),
-    "plain blocks of 32, decoder only": Scheme(block=32, rotated=False, encoder=False),
-    "plain blocks of 32": Scheme(block=32, rotated=False),
+    "ours, with an exact encoder": Scheme(encoder=False),
+    "ours, without the rotation": Scheme(rotated=False),
+    "plain blocks of 32, with an exact encoder": Scheme(block=32, rotated=False, encoder=False),
 }
 
 
@@ -39,9 +38,8 @@ def scales(blocks: torch.Tensor, short_sums: bool) -> torch.Tensor:
     largest = blocks.abs().amax(-1, keepdim=True)
     if not short_sums:
         return largest / 127
-    # A 16-bit lane sums two values of each word, over half of a block.
-    lengths = blocks.unflatten(-1, (2, 16, 2, 2)).square().sum((-3, -1)).sqrt()
-    return torch.maximum(largest / 90, lengths.amax((-2, -1))[..., None] / 178)
+    longest = blocks.unflatten(-1, (-1, 16)).square().sum(-1).amax(-1, keepdim=True).sqrt()
+    return torch.maximum(largest / 90, longest / 179)
 
 
 def rounded(values: torch.Tensor, scheme: Scheme) -> torch.Tensor:

@@ -5,16 +5,18 @@ import { parseArgs } from 'node:util'
 
 const FIRST_TOKEN = 'first_token_ms'
 const PER_TOKEN = 'per_token_ms'
-const picture = size => ({ figure: FIRST_TOKEN, flags: `--image-size ${size} --max-tokens 1` })
+const picture = size => ({ figures: [FIRST_TOKEN], flags: `--image-size ${size} --max-tokens 1` })
 // The prompt is repeated, so that caches keep its prefill out of the steps.
 const steps = (requests, tokens, body) => ({
-  figure: PER_TOKEN, flags: `--images 0 --repeat --requests ${requests} --concurrency ${requests} --max-tokens ${tokens}`, body
+  figures: [PER_TOKEN], flags: `--images 0 --repeat --requests ${requests} --concurrency ${requests} --max-tokens ${tokens}`, body
 })
 const WORK = {
   small: picture('608x480'),
   large: picture('1248x928'),
   '4k': picture('3840x2144'),
+  context: { figures: [FIRST_TOKEN, PER_TOKEN], flags: '--images 0 --prompt-tokens 8000 --max-tokens 32' },
   step: steps(1, 32),
+  latent: steps(1, 32, { reasoning_mode: 'vision' }),
   eight: steps(8, 64),
   'thirty-two': steps(32, 48),
   sampled: steps(1, 32, { temperature: 1, top_k: 0, top_p: 0.95, frequency_penalty: 0.5 }),
@@ -28,19 +30,23 @@ const { positionals: urls, values: { work, rounds } } = parseArgs({
   options: { work: { type: 'string', default: 'small,large,step,eight' }, rounds: { type: 'string', default: '3' } }
 })
 
-/** @param {string} url @param {{ figure: string, flags: string, body?: object }} job @returns {number} */
-function time (url, { figure, flags, body }) {
+/** @param {string} url @param {{ figures: string[], flags: string, body?: object }} job @returns {number[]} */
+function time (url, { figures, flags, body }) {
   const output = execFileSync(process.execPath, [
     join(import.meta.dirname, '../dist/cli/main.js'), 'bench', '--url', url, '--json', '--ignore-eos', '--requests', '1',
-    '--system', 'Be brief.', '--prompt', 'Describe the picture.', ...flags.split(' '),
+    '--system', 'Be brief.', ...flags.includes('--prompt-tokens') ? [] : ['--prompt', 'Describe the picture.'], ...flags.split(' '),
     '--extra-body', JSON.stringify({ temperature: 0, logit_bias: NO_BYTES, ...body })
   ], { stdio: ['ignore', 'pipe', 'ignore'] })
-  return JSON.parse(output).runs[0][figure].p50
+  const [run] = JSON.parse(output).runs
+  return figures.map(figure => run[figure].p50)
 }
 
 for (const url of urls) time(url, steps(1, 2))
 for (const name of work.split(',')) {
   const times = urls.map(() => [])
   for (let round = 0; round < Number(rounds); round++) urls.forEach((url, index) => times[index].push(time(url, WORK[name])))
-  console.log(name, '|', times.map(list => `${list.sort((a, b) => a - b).map(ms => ms.toFixed(1)).join(' ')} ms`).join(' | '))
+  WORK[name].figures.forEach((figure, index) => {
+    const sorted = list => list.map(round => round[index]).sort((a, b) => a - b).map(ms => ms.toFixed(1)).join(' ')
+    console.log(name, figure, '|', times.map(sorted).join(' | '))
+  })
 }
