@@ -131,14 +131,15 @@ TEST_P(WeightFormatsTest, AnInt8OutlierLeavesItsNeighboursReadable) {
 }
 
 // A row times itself gives the largest integer sums there can be, and one that wrapped would be off by its whole size.
-// The rotation turns a few values into a block of equal ones, and a row of signs into a lone value.
+// The rotation turns a few values into a block of equal ones, and half a row of signs into two large ones.
 TEST_P(WeightFormatsTest, Int8SumsNeverOverflow) {
   constexpr int kColumns = 128, kSpiky = 18;
   // So many ordinary rows that the rest do not send the matrix to a format's fallback.
   std::vector<Bf16> weights = bf16s(1100 * kSpiky * kColumns);
   for (int row = 0; row < kSpiky; ++row) {
-    const int zeroed = row % 6 == 0 ? kColumns - 1 : between(0, kColumns - 1), signs = between(0, kColumns - 1);
-    const float size = std::ldexp(row / 6 % 2 ? -1.f : 1.f, between(-40, 40));
+    const int zeroed = row < 7 ? 1 << row : row < 10 ? kColumns - 1 : between(0, kColumns - 1);
+    const int signs = between(0, kColumns - 1);
+    const float size = std::ldexp(row > 7 && row % 2 ? -1.f : 1.f, between(-40, 40));
     for (int k = 0; k < kColumns; ++k) {
       weights[row * kColumns + k] = to_bf16(k & zeroed ? 0 : std::popcount<unsigned>(k & signs) % 2 ? -size : size);
     }
