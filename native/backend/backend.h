@@ -54,7 +54,7 @@ class Backend {
 
   // Set-up. Memory is aligned to 256 bytes and its contents are unspecified. It must not outlive the back end.
   virtual Memory allocate(size_t bytes) = 0;
-  virtual Memory allocate_host(size_t bytes) = 0;  // a download into it never makes the host wait
+  virtual Memory allocate_host(size_t bytes) = 0;
   virtual size_t matrix_bytes(MatrixShape shape) const = 0;
   virtual std::unique_ptr<Matrix> load_matrix(MatrixShape shape, const RowReader& read) = 0;
   virtual size_t kv_page_bytes(HeadShape shape) const = 0;
@@ -62,8 +62,8 @@ class Backend {
   virtual void reserve_workspace(const WorkLimits& limits) = 0;  // before any run(); throws on unsupported shapes
 
   // These enqueue work, which runs in order. They never allocate device memory or see a request.
-  virtual void upload(void* to, const void* host, size_t bytes) = 0;  // `host` is free again on return
-  virtual void download(void* host, const void* from, size_t bytes) = 0;
+  virtual void upload(void* to, const void* host, size_t bytes) = 0;      // `host` is free again on return
+  virtual void download(void* host, const void* from, size_t bytes) = 0;  // `host` is from allocate_host()
   virtual void copy(void* to, const void* from, size_t bytes) = 0;
   virtual void run(const Linear& op) = 0;
   virtual void run(const Norm& op) = 0;

@@ -112,10 +112,12 @@ void Engine::step() {
 void Engine::read_oldest_step() {
   const LaunchedStep& step = launched_.front();
   runner_.wait(step);
+  const int width = spec_.config.decoder.width;
+  for (const ExportedRows& rows : step.exported) rows.sequence->record_embeddings(rows.image, rows.values, width);
   for (size_t row = 0; row < step.sampled.size(); ++row) {
     const SequencePtr& sequence = step.sampled[row];
     --sequence->unread_samples;
-    if (!sequence->finished) record(sequence, step.results[row], step.hidden + row * spec_.config.decoder.width);
+    if (!sequence->finished) record(sequence, step.results[row], step.hidden + row * width);
   }
   launched_.pop_front();
 }

@@ -12,6 +12,7 @@ namespace {
 constexpr int kUsualContext = 32768;
 constexpr int kLeastUsefulContext = 1024;
 constexpr int kMostImageTokens = 16384;
+constexpr int kMostExportedTokens = 1024;  // 8 MiB of the 8B model's, which the host copies within a decode step
 constexpr int kMostKvTokens = 1 << 26;
 
 void require_range(const char* flag, std::optional<int> value, int least, int most) {
@@ -45,6 +46,7 @@ Limits choose_limits(const EngineOptions& options, const ModelConfig& config, co
   limits.max_image_tokens = std::min(kMostImageTokens, limits.max_model_len);
   limits.image_pool_pages = ceil_div(limits.max_image_tokens, kPageTokens) * (backend.kv_fills_memory ? 2 : 1);
   limits.encoder_chunk_patches = round_up(kPatchesPerToken * limits.max_batch_tokens, kLeastEncoderChunk);
+  limits.max_exported_tokens = std::min(kMostExportedTokens, limits.max_batch_tokens);
   return limits;
 }
 

@@ -20,6 +20,7 @@ struct Limits {
   int max_image_tokens;
   int image_pool_pages;
   int encoder_chunk_patches;
+  int max_exported_tokens;  // the image embeddings that one step downloads
   int kv_pages = 0;
 };
 

@@ -61,7 +61,8 @@ Runner::Runner(std::unique_ptr<Backend> backend, const ModelSpec& spec, const En
   slots_.upload_guide(spec.guide);
   for (int step = 0; step < limits_.steps_in_flight; ++step) {
     host_results_.push_back({backend_->allocate_host(limits_.max_sequences * sizeof(Sampled)),
-                             backend_->allocate_host(limits_.max_sequences * width * sizeof(float))});
+                             backend_->allocate_host(limits_.max_sequences * width * sizeof(float)),
+                             backend_->allocate_host(limits_.max_exported_tokens * width * sizeof(Bf16))});
   }
   backend_->wait(backend_->mark());
 }
@@ -83,27 +84,23 @@ size_t Runner::feature_values() const {
 Scheduler Runner::make_scheduler() const {
   const double flops = std::min(backend_->info().flops_beside_decode, limits_.max_batch_tokens * config_.row_flops());
   const int rows = std::max(static_cast<int>(std::round(flops / config_.row_flops())), kLeastRowsBesideDecode);
-  return {{limits_.kv_pages, limits_.max_sequences, limits_.max_batch_tokens, rows},
+  return {{limits_.kv_pages, limits_.max_sequences, limits_.max_batch_tokens, rows, limits_.max_exported_tokens},
           {encoder_.stages(), [this](int stage, int patches) { return encoder_.patch_flops(stage, patches); }, flops,
            limits_.encoder_chunk_patches, limits_.image_pool_pages}};
 }
 
 LaunchedStep Runner::launch(Plan plan) {
+  const HostResults& host = host_results_[launches_++ % host_results_.size()];
   for (const EncoderChunk& chunk : plan.encoder_chunks) encode(chunk);
-  std::vector<SequencePtr> exporting;
-  for (const ImageExport& wanted : plan.exports) {
-    export_image(wanted);
-    exporting.push_back(wanted.sequence);
-  }
+  std::vector<ExportedRows> exported = export_images(plan.exports, reinterpret_cast<Bf16*>(host.embeddings.get()));
   for (const SequencePtr& sequence : plan.started) slots_.fill(*sequence);
   if (!plan.rows.empty()) decode(plan);
 
-  const HostResults& host = host_results_[launches_++ % host_results_.size()];
   if (const size_t outputs = plan.sampled.size()) {
     backend_->download(host.results.get(), slots_.sampled(), outputs * sizeof(Sampled));
     backend_->download(host.hidden.get(), decoder_.hidden(), outputs * config_.width * sizeof(float));
   }
-  return {backend_->mark(), std::move(plan.sampled), std::move(exporting),
+  return {backend_->mark(), std::move(plan.sampled), std::move(exported),
           reinterpret_cast<const Sampled*>(host.results.get()), reinterpret_cast<const float*>(host.hidden.get())};
 }
 
@@ -119,13 +116,17 @@ void Runner::encode(const EncoderChunk& chunk) {
   });
 }
 
-void Runner::export_image(const ImageExport& wanted) {
+std::vector<ExportedRows> Runner::export_images(const std::vector<ImageExport>& exports, Bf16* host) {
   const size_t width = config_.width;
-  std::vector<Bf16>& embeddings = wanted.sequence->image_embeddings[wanted.index];
-  embeddings.resize(wanted.image->tokens * width);
-  wanted.image->for_each_stretch(0, wanted.image->tokens, [&](int token, int pool_row, int count) {
-    backend_->download(embeddings.data() + token * width, images_ + pool_row * width, count * width * sizeof(Bf16));
-  });
+  std::vector<ExportedRows> exported;
+  for (const ImageExport& part : exports) {
+    exported.push_back({part.sequence, part.index, {host, part.tokens * width}});
+    part.image->for_each_stretch(part.first_token, part.first_token + part.tokens, [&](int, int pool_row, int count) {
+      backend_->download(host, images_ + pool_row * width, count * width * sizeof(Bf16));
+      host += count * width;
+    });
+  }
+  return exported;
 }
 
 void Runner::decode(const Plan& plan) {

@@ -1,6 +1,8 @@
 // Owns the model on its device, and turns plans into enqueued work.
 #pragma once
 
+#include <span>
+
 #include "engine/limits.h"
 #include "engine/slot_table.h"
 #include "model/decoder.h"
@@ -10,11 +12,18 @@
 
 namespace swimbird {
 
+// The next embeddings of one of a sequence's images.
+struct ExportedRows {
+  SequencePtr sequence;
+  int image;
+  std::span<const Bf16> values;
+};
+
 // A step on its way. Its results stay valid until steps_in_flight more are launched.
 struct LaunchedStep {
   uint64_t mark;
   std::vector<SequencePtr> sampled;
-  std::vector<SequencePtr> exporting;  // the device writes to their memory
+  std::vector<ExportedRows> exported;
   const Sampled* results;
   const float* hidden;
 };
@@ -34,13 +43,13 @@ class Runner {
 
  private:
   struct HostResults {
-    Memory results, hidden;
+    Memory results, hidden, embeddings;
   };
 
   WorkLimits work_limits() const;
   size_t feature_values() const;
   void encode(const EncoderChunk& chunk);
-  void export_image(const ImageExport& wanted);
+  std::vector<ExportedRows> export_images(const std::vector<ImageExport>& exports, Bf16* host);
   void decode(const Plan& plan);
 
   const std::unique_ptr<Backend> backend_;  // first, so that it outlives its memory

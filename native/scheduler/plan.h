@@ -12,11 +12,12 @@ struct EncoderChunk {
   int stage, first_patch, patches;
 };
 
-// An image's embeddings, which the host wants for latent maps.
+// Some of an image's embeddings, which the host wants for latent maps.
 struct ImageExport {
   EncodedImagePtr image;
   SequencePtr sequence;
   int index;
+  int first_token, tokens;
 };
 
 struct Plan {

@@ -109,20 +109,27 @@ int Scheduler::obtain_images(const SequencePtr& sequence, int end, std::map<int,
   Sequence::Residency& held = sequence->residency;
   for (; held.next_image < std::ssize(sequence->request.images); ++held.next_image, held.image = nullptr) {
     const PromptImage& image = sequence->request.images[held.next_image];
-    const bool exports =
-        sequence->request.return_latent_maps && std::ssize(sequence->image_embeddings) == held.next_image;
-    const int first_token = exports ? 0 : std::max(held.computed - image.offset, 0);
+    const int first_token = std::clamp(held.computed - image.offset, 0, sequence->exported_tokens[held.next_image]);
     if (first_token >= image.tokens()) continue;  // the prefix cache has all of it
     if (!encoder_.obtain(*sequence, first_token, plan)) return std::clamp(image.offset, held.computed, end);
-    if (exports) {
-      sequence->image_embeddings.emplace_back();
-      plan.exports.push_back({held.image, sequence, held.next_image});
-    }
     if (image.offset < end) plan.images.push_back(held.image);
     images[held.next_image] = held.image.get();
+    if (!plan_export(sequence, plan)) return std::clamp(image.end(), held.computed, end);
     if (image.end() > end) break;
   }
   return end;
+}
+
+// Exports as much of the held image as the step has room for. True once none is left.
+bool Scheduler::plan_export(const SequencePtr& sequence, Plan& plan) const {
+  const Sequence::Residency& held = sequence->residency;
+  int room = limits_.max_exported_tokens;
+  for (const ImageExport& earlier : plan.exports) room -= earlier.tokens;
+  int& exported = sequence->exported_tokens[held.next_image];
+  const int tokens = std::min(held.image->tokens - exported, room);
+  if (tokens > 0) plan.exports.push_back({held.image, sequence, held.next_image, exported, tokens});
+  exported += tokens;
+  return exported == held.image->tokens;
 }
 
 void Scheduler::add_row(Sequence& sequence, Source source, int32_t index, Plan& plan) {

@@ -15,7 +15,8 @@ struct SchedulerLimits {
   int kv_pages;
   int max_sequences;  // at most max_rows
   int max_rows;
-  int rows_beside_decode;  // the prefill chunk while any sequence is decoding
+  int rows_beside_decode;   // the prefill chunk while any sequence is decoding
+  int max_exported_tokens;  // in one step
 };
 
 struct SchedulerStats {
@@ -39,6 +40,7 @@ class Scheduler {
   void admit();
   void plan_prefill(const SequencePtr& sequence, int most_rows, Plan& plan);
   int obtain_images(const SequencePtr& sequence, int end, std::map<int, const EncodedImage*>& images, Plan& plan);
+  bool plan_export(const SequencePtr& sequence, Plan& plan) const;
   void add_row(Sequence& sequence, Source source, int32_t index, Plan& plan);
   void add_run(const SequencePtr& sequence, int rows, bool samples, Plan& plan);
 

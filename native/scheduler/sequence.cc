@@ -29,7 +29,9 @@ Sequence::Sequence(Request from, const Vocabulary& vocabulary) : request(std::mo
   for (const PromptImage& image : request.images) {
     image_positions_.push_back(image.offset - lag);
     lag += image.tokens() - extent(image);
+    exported_tokens.push_back(request.return_latent_maps ? 0 : image.tokens());
   }
+  image_embeddings.resize(request.images.size());
 }
 
 int Sequence::image_before(int index) const {
@@ -83,6 +85,12 @@ void Sequence::record(int32_t token, const float* hidden, int width, const Vocab
   advance(state, token, vocabulary, nullptr);
   if (feeds_back(state)) latents[length()].assign(hidden, hidden + width);
   tokens.push_back(token);
+}
+
+void Sequence::record_embeddings(int image, std::span<const Bf16> next, int width) {
+  std::vector<Bf16>& embeddings = image_embeddings[image];
+  embeddings.reserve(static_cast<size_t>(request.images[image].tokens()) * width);
+  embeddings.insert(embeddings.end(), next.begin(), next.end());
 }
 
 }  // namespace swimbird

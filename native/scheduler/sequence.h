@@ -3,6 +3,7 @@
 #include <array>
 #include <map>
 #include <memory>
+#include <span>
 
 #include "base/bf16.h"
 #include "scheduler/image_cache.h"
@@ -32,6 +33,7 @@ class Sequence {
   std::string image_key(int image) const;
 
   void record(int32_t token, const float* hidden, int width, const Vocabulary& vocabulary);
+  void record_embeddings(int image, std::span<const Bf16> next, int width);
 
   const Request request;
   std::vector<int32_t> tokens;                // the prompt, then those recorded
@@ -39,7 +41,10 @@ class Sequence {
   Slot state;                                 // the slot as of the last recorded token
   int unread_samples = 0;                     // launched, but not yet recorded
   bool finished = false;
-  std::vector<std::vector<Bf16>> image_embeddings;  // for latent maps, filled in order
+
+  // For latent maps, one entry for each image: the tokens whose export has been planned, and those that have arrived.
+  std::vector<int> exported_tokens;
+  std::vector<std::vector<Bf16>> image_embeddings;
 
   // What it holds while it runs.
   struct Residency {

@@ -10,18 +10,17 @@ namespace {
 
 // It also shows that the build has code for this card.
 Instructions probe(const cudaDeviceProp& card) {
-  const Memory answer = allocate_device(sizeof(Instructions));
-  Instructions instructions{};
+  const Memory answer = allocate_device(sizeof(Instructions)), host = allocate_pinned(sizeof(Instructions));
   try {
     probe_instructions(reinterpret_cast<Instructions*>(answer.get()));
-    check(cudaMemcpyAsync(&instructions, answer.get(), sizeof instructions, cudaMemcpyDeviceToHost, nullptr),
+    check(cudaMemcpyAsync(host.get(), answer.get(), sizeof(Instructions), cudaMemcpyDeviceToHost, nullptr),
           "copying memory");
     check(cudaDeviceSynchronize(), "running a kernel");
   } catch (const std::runtime_error& error) {
     fail("This build cannot run on ", card.name, " (", error.what(),
          "). If it has no code for the card, rebuild with CUDAARCHS=", card.major, card.minor);
   }
-  return instructions;
+  return *reinterpret_cast<const Instructions*>(host.get());
 }
 
 }  // namespace

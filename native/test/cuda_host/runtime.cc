@@ -172,14 +172,13 @@ cudaError_t cudaFreeHost(void* memory) {
 
 cudaError_t cudaMemcpyAsync(void* to, const void* from, size_t bytes, cudaMemcpyKind kind, cudaStream_t stream) {
   const std::lock_guard lock(mutex);
-  // The real runtime uploads pageable memory too, but the back end must never make it.
-  const bool downloads = kind == cudaMemcpyDeviceToHost;
-  if (holds(device_memory, to, bytes) == downloads ||
+  // The real runtime copies pageable memory too, but makes the host wait, so the back end must never ask it to.
+  if (!holds(kind == cudaMemcpyDeviceToHost ? pinned_memory : device_memory, to, bytes) ||
       !holds(kind == cudaMemcpyHostToDevice ? pinned_memory : device_memory, from, bytes)) {
     return cudaErrorInvalidValue;
   }
   cuda_host::enqueue(stream, [=] { std::memcpy(to, from, bytes); });
-  return downloads && !holds(pinned_memory, to, bytes) ? cudaDeviceSynchronize() : cudaSuccess;
+  return cudaSuccess;
 }
 
 cudaError_t cudaStreamCreateWithFlags(cudaStream_t* stream, unsigned) { return set(stream, new HostStream); }

@@ -41,8 +41,9 @@ class SchedulerTest : public testing::Test {
   }
 
   const Vocabulary vocabulary_{.size = kVocabulary};
-  Scheduler scheduler_{{.kv_pages = 200, .max_sequences = 8, .max_rows = 64, .rows_beside_decode = 16},
-                       {2, [](int, int) { return 1.0; }, 256, 256, /*pool_pages=*/28}};
+  Scheduler scheduler_{
+      {.kv_pages = 200, .max_sequences = 8, .max_rows = 64, .rows_beside_decode = 16, .max_exported_tokens = 40},
+      {2, [](int, int) { return 1.0; }, 256, 256, /*pool_pages=*/28}};
   int rows_ = 0;
 };
 
@@ -106,6 +107,36 @@ TEST_F(SchedulerTest, EncodingStopsWhenTheLastOneWaitingLeaves) {
   EXPECT_TRUE(step().empty());
   add(about_picture(0, 0));
   EXPECT_NE(step().encoder_chunks.at(0).begins, nullptr) << "a half-encoded image must start again";
+}
+
+TEST_F(SchedulerTest, ExportsEachImageTokenOnceAndWithinTheLimitBeforeSampling) {
+  std::mt19937 random(8);
+  std::map<SequencePtr, std::vector<int>> missing;  // tokens of each image
+  for (int i = 0; i < 40; ++i) {
+    Request request = random_request(random);
+    request.max_tokens = 1;
+    request.guide_state = kNone;
+    std::vector<int>& tokens = missing[add(request)];
+    for (const PromptImage& image : request.images) tokens.push_back(request.return_latent_maps ? image.tokens() : 0);
+  }
+  int full_steps = 0;
+  while (!missing.empty()) {
+    const Plan plan = step();
+    ASSERT_FALSE(plan.empty());
+    int tokens = 0;
+    for (const ImageExport& part : plan.exports) {
+      int& left = missing.at(part.sequence)[part.index];
+      ASSERT_EQ(part.first_token, part.image->tokens - left);
+      left -= part.tokens;
+      tokens += part.tokens;
+    }
+    ASSERT_LE(tokens, 40);
+    full_steps += tokens == 40;
+    for (const SequencePtr& sequence : plan.sampled) {
+      ASSERT_EQ(missing.extract(sequence).mapped(), std::vector<int>(sequence->request.images.size()));
+    }
+  }
+  EXPECT_GT(full_steps, 0);
 }
 
 TEST_F(SchedulerTest, PositionsResumeAfterAnImagesLongerSide) {

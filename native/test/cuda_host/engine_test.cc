@@ -1,0 +1,38 @@
+// The whole engine on the emulated back end, where work runs late and host memory must be pinned.
+#include <gtest/gtest.h>
+
+#include "backend/cuda/cuda_backend.h"
+#include "test/engine/tiny_model.h"
+
+namespace swimbird::test {
+namespace {
+
+// Its tokens are forced, so that rounding cannot change them.
+Request latent_span_after_two_images() {
+  Request request;
+  add_image(request, 5, 6, 0);
+  add_image(request, 2, 3, 1);
+  request.prompt.push_back(kLatentStart);
+  request.max_tokens = request.params.max_latent_tokens = 3;
+  request.logit_bias = {{kLatentEnd, -100.0f}};
+  request.return_latents = request.return_latent_maps = true;
+  return request;
+}
+
+TEST(CudaEngine, GivesTheVectorsAndMapsThatTheCpuDoes) {
+  const Request request = latent_span_after_two_images();
+  const Reply expected = Client().run(request);
+  ASSERT_EQ(expected.numbers.size(), 3 * 48 + 5 * 6 + 2 * 3u);
+
+  // The first image takes several steps to export, and the second request finds its prompt cached.
+  Client client({.kv_cache_tokens = 256, .max_batch_tokens = 7}, make_cuda_backend({}));
+  for (const uint64_t id : {client.submit(request), client.submit(request)}) {
+    const Reply& reply = client.wait(id);
+    ASSERT_EQ(reply.numbers.size(), expected.numbers.size());
+    for (size_t i = 0; i < reply.numbers.size(); ++i) ASSERT_NEAR(reply.numbers[i], expected.numbers[i], 0.02) << i;
+  }
+  EXPECT_GT(client.engine.stats().cached_prompt_tokens, 0);
+}
+
+}  // namespace
+}  // namespace swimbird::test
