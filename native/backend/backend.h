@@ -75,7 +75,14 @@ class Backend {
   virtual void run(const Attention& op) = 0;
   virtual void run(const Sample& op) = 0;
 
-  // `enqueue` calls only run(), with the same arguments whenever the key is the same, so it can become a graph.
+  // A back end may do this in fewer steps.
+  virtual void run_together(const NormedLinear& op) {
+    if (op.addition) run(*op.addition);
+    run(op.norm);
+    run(op.product);
+  }
+
+  // `enqueue` only runs operations, with the same arguments whenever the key is the same, so it can become a graph.
   virtual void replay(int key, const std::function<void()>& enqueue) = 0;
 
   // wait() returns once all that was enqueued before mark() is done. At most four marks are outstanding.

@@ -4,6 +4,7 @@
 
 #include <cstddef>
 #include <cstdint>
+#include <optional>
 
 #include "backend/batch.h"
 #include "backend/patches.h"
@@ -56,6 +57,14 @@ struct Norm {
   float epsilon;
   Bf16* out;
   float* out_f32 = nullptr;  // optionally, the same before rounding
+};
+
+// A norm of the residual stream, with the products on either side of it. All have the same rows. Afterwards
+// `norm.out` holds nothing in particular.
+struct NormedLinear {
+  std::optional<Linear> addition;  // kAddF32, to `norm.in`
+  Norm norm;
+  Linear product;  // of `norm.out`
 };
 
 // Cuts patches [first, first + count) from an RGB image, each as [channel][y][x] of pixel * scale + shift,

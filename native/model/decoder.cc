@@ -44,10 +44,13 @@ void Decoder::run(const DecoderBatch& batch, const DecoderSources& sources) {
   const int rows = batch.all.rows, outputs = batch.outputs.rows, last = config_.layers - 1;
   backend_.run(GatherInputs{batch.rows, rows, weights_.embeddings.matrix.get(), sources.images, sources.slots,
                             sources.feedback, sources.replay, residual_});
+  std::optional<Linear> addition;
   for (int layer = 0; layer < last; ++layer) {
-    store_keys(layer, batch);
-    attend(layer, batch.all, batch.page_table, queries_, residual_);
+    store_keys(layer, batch, addition);
+    addition = attend(layer, batch.all, batch.page_table, queries_, residual_);
     if (batch.has_images && layer < deepstack_layers_) {
+      backend_.run(*addition);
+      addition.reset();
       const Bf16* features = sources.images + (layer + 1) * sources.feature_values;
       backend_.run(AddImageRows{batch.rows, rows, config_.width, features, residual_});
     }
@@ -55,7 +58,7 @@ void Decoder::run(const DecoderBatch& batch, const DecoderSources& sources) {
 
   // Past its keys and values, the last layer matters only to the output rows. A prompt never ends in an image,
   // so DeepStack adds nothing to them.
-  store_keys(last, batch);
+  store_keys(last, batch, addition);
   if (outputs == 0) return;
   const bool gathers = outputs < rows;
   if (gathers) {
@@ -63,31 +66,32 @@ void Decoder::run(const DecoderBatch& batch, const DecoderSources& sources) {
     backend_.run(GatherRows{queries_, batch.output_rows, outputs, config_.q_width() * sizeof(Bf16), output_queries_});
   }
   float* residual = gathers ? output_residual_ : residual_;
-  attend(last, batch.outputs, batch.page_table, gathers ? output_queries_ : queries_, residual);
-  normalize(weights_.final_norm, residual, outputs, hidden_);
-  backend_.run(weights_.head().apply(narrow_, outputs, Epilogue::kF32, logits_));
+  backend_.run_together({attend(last, batch.outputs, batch.page_table, gathers ? output_queries_ : queries_, residual),
+                         normalized(weights_.final_norm, residual, outputs, hidden_),
+                         weights_.head().apply(narrow_, outputs, Epilogue::kF32, logits_)});
 }
 
-void Decoder::store_keys(int layer, const DecoderBatch& batch) {
+void Decoder::store_keys(int layer, const DecoderBatch& batch, const std::optional<Linear>& addition) {
   const DecoderLayer& weights = weights_.layers[layer];
-  normalize(weights.attention_norm, residual_, batch.all.rows);
-  backend_.run(weights.qkv.apply(narrow_, batch.all.rows, Epilogue::kBf16, wide_));
+  backend_.run_together({addition, normalized(weights.attention_norm, residual_, batch.all.rows),
+                         weights.qkv.apply(narrow_, batch.all.rows, Epilogue::kBf16, wide_)});
   backend_.run(RotateAndStore{wide_, batch.rows, batch.all.rows, weights.q_norm.weight, weights.k_norm.weight,
                               config_.norm_epsilon, weights_.frequencies, cache(layer), queries_});
 }
 
-void Decoder::attend(int layer, const RunList& runs, const int32_t* page_table, const Bf16* queries, float* residual) {
+Linear Decoder::attend(int layer, const RunList& runs, const int32_t* page_table, const Bf16* queries,
+                       float* residual) {
   const DecoderLayer& weights = weights_.layers[layer];
   backend_.run(Attention{queries, cache(layer), runs.runs, runs.count, runs.single_row_runs, runs.rows,
                          runs.longest_run, page_table, /*causal=*/true, narrow_});
-  backend_.run(weights.attention_out.apply(narrow_, runs.rows, Epilogue::kAddF32, residual));
-  normalize(weights.mlp_norm, residual, runs.rows);
-  backend_.run(weights.gate_up.apply(narrow_, runs.rows, Epilogue::kSwiGlu, wide_));
-  backend_.run(weights.down.apply(wide_, runs.rows, Epilogue::kAddF32, residual));
+  backend_.run_together({weights.attention_out.apply(narrow_, runs.rows, Epilogue::kAddF32, residual),
+                         normalized(weights.mlp_norm, residual, runs.rows),
+                         weights.gate_up.apply(narrow_, runs.rows, Epilogue::kSwiGlu, wide_)});
+  return weights.down.apply(wide_, runs.rows, Epilogue::kAddF32, residual);
 }
 
-void Decoder::normalize(const NormWeights& norm, const float* residual, int rows, float* out_f32) {
-  backend_.run(Norm{residual, rows, config_.width, norm.weight, nullptr, config_.norm_epsilon, narrow_, out_f32});
+Norm Decoder::normalized(const NormWeights& norm, const float* residual, int rows, float* out_f32) const {
+  return {residual, rows, config_.width, norm.weight, nullptr, config_.norm_epsilon, narrow_, out_f32};
 }
 
 }  // namespace swimbird

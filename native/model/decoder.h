@@ -49,9 +49,11 @@ class Decoder {
   float* logits() const { return logits_; }
 
  private:
-  void store_keys(int layer, const DecoderBatch& batch);
-  void attend(int layer, const RunList& runs, const int32_t* page_table, const Bf16* queries, float* residual);
-  void normalize(const NormWeights& norm, const float* residual, int rows, float* out_f32 = nullptr);
+  // A layer's last product is left to run with the norm after it.
+  void store_keys(int layer, const DecoderBatch& batch, const std::optional<Linear>& addition);
+  [[nodiscard]] Linear attend(int layer, const RunList& runs, const int32_t* page_table, const Bf16* queries,
+                              float* residual);
+  Norm normalized(const NormWeights& norm, const float* residual, int rows, float* out_f32 = nullptr) const;
   KvCache cache(int layer) const { return {kv_[layer].get(), kv_pages_, config_.heads}; }
 
   const DecoderConfig config_;

@@ -93,7 +93,7 @@ class CudaBackend final : public Backend {
   void download(void* host, const void* from, size_t bytes) override { stream_.download(host, from, bytes); }
   void copy(void* to, const void* from, size_t bytes) override { stream_.copy(to, from, bytes); }
 
-  void run(const Linear& op) override { products_.value().run(op, DeviceMatrix::view_of(op.weights)); }
+  void run(const Linear& op) override { products_.value().run(op); }
   void run(const Norm& op) override { norm(queue_, op); }
   void run(const Patchify& op) override { patchify(queue_, op); }
   void run(const GatherInputs& op) override { gather_inputs(queue_, op, DeviceMatrix::view_of(op.embeddings)); }
@@ -105,6 +105,10 @@ class CudaBackend final : public Backend {
   void run(const Attention& op) override {
     decode_attention(queue_, op, reinterpret_cast<float*>(partials_.get()));
     prefill_attention(queue_, op);
+  }
+
+  void run_together(const NormedLinear& op) override {
+    if (!products_.value().run_fused(op)) Backend::run_together(op);
   }
 
   void replay(int key, const std::function<void()>& enqueue) override {

@@ -4,6 +4,7 @@
 #include <utility>
 
 #include "backend/cuda/device.h"
+#include "backend/cuda/device_matrix.h"
 #include "base/error.h"
 
 namespace swimbird::cuda {
@@ -11,6 +12,9 @@ namespace {
 
 // Expanding moves more than three times the bytes of one small product, so three of those are cheaper.
 constexpr int kMostRowsWithoutExpanding = 3 * kMostSmallProductRows;
+constexpr size_t kSquaresBytes = kMostSplitNormSums * sizeof(float);
+
+const WeightView& weights_of(const Linear& op) { return DeviceMatrix::view_of(op.weights); }
 
 size_t output_bytes(Epilogue epilogue) {
   return epilogue == Epilogue::kF32 || epilogue == Epilogue::kAddF32 ? sizeof(float) : sizeof(Bf16);
@@ -29,17 +33,31 @@ Products::Products(const Queue& queue, const Tuning& tuning, const WorkLimits& l
       tuning_(tuning),
       cublas_(queue.stream),
       scratch_(allocate_device(limits.linear_outputs * sizeof(Bf16))),
+      squares_(allocate_device(kSquaresBytes)),
       expanded_(allocate_device(tuning.expansion_bytes)) {}
 
 size_t Products::bytes(const Tuning& tuning, const WorkLimits& limits) {
-  return Cublas::kWorkspaceBytes + limits.linear_outputs * sizeof(Bf16) + tuning.expansion_bytes;
+  return Cublas::kWorkspaceBytes + limits.linear_outputs * sizeof(Bf16) + kSquaresBytes + tuning.expansion_bytes;
 }
 
-void Products::run(const Linear& op, const WeightView& weights) {
+bool Products::is_small(const Linear& op) const {
+  const WeightView& weights = weights_of(op);
   const int most_small = weights.format == WeightFormat::kBf16 ? tuning_.small_rows : kMostRowsWithoutExpanding;
   // An odd vocabulary leaves rows unaligned, which cuBLASLt's fast kernels refuse.
-  if (op.rows <= most_small || weights.rows % kGroupRows != 0) return run_small(op, weights);
-  run_large(op, weights);
+  return op.rows <= most_small || weights.rows % kGroupRows != 0;
+}
+
+void Products::run(const Linear& op) { is_small(op) ? run_small(op, weights_of(op)) : run_large(op, weights_of(op)); }
+
+bool Products::run_fused(const NormedLinear& op) {
+  const Norm& norm = op.norm;
+  // Only a whole norm gives float32, which the feedback vector needs.
+  const bool splits =
+      !norm.bias && !norm.out_f32 && norm.rows <= kMostSmallProductRows && norm.width <= kWidestSplitNorm;
+  if (!tuning_.fuse_norms || !splits || !op.addition || !is_small(*op.addition) || !is_small(op.product)) return false;
+  small_products_around_norm(queue_, op, weights_of(*op.addition), weights_of(op.product),
+                             reinterpret_cast<Bf16*>(scratch_.get()), reinterpret_cast<float*>(squares_.get()));
+  return true;
 }
 
 void Products::run_small(const Linear& op, const WeightView& weights) {

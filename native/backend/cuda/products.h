@@ -12,9 +12,13 @@ class Products {
   Products(const Queue& queue, const Tuning& tuning, const WorkLimits& limits);
   static size_t bytes(const Tuning& tuning, const WorkLimits& limits);
 
-  void run(const Linear& op, const WeightView& weights);
+  void run(const Linear& op);
+
+  // Runs it in two launches if it can, and otherwise does nothing.
+  [[nodiscard]] bool run_fused(const NormedLinear& op);
 
  private:
+  bool is_small(const Linear& op) const;
   void run_small(const Linear& op, const WeightView& weights);
   void run_large(const Linear& op, const WeightView& weights);
   void multiply(Product product);
@@ -22,7 +26,8 @@ class Products {
   Queue queue_;
   Tuning tuning_;
   Cublas cublas_;
-  Memory scratch_;   // a gated product before its activation, or any other's bias as bf16
+  Memory scratch_;   // a gated product before its activation, any other's bias as bf16, or a split norm's output
+  Memory squares_;   // of a split norm
   Memory expanded_;  // compressed weights as bf16
 };
 

@@ -32,6 +32,8 @@ Tuning parse_tuning(const std::string& list) {
       tuning.overlap = true;
     } else if (item == "wgmma") {
       tuning.wgmma = true;
+    } else if (item == "fuse-norms") {
+      tuning.fuse_norms = true;
     } else if (item.starts_with("small-rows=")) {
       tuning.small_rows = number_in(item, 0);
     } else if (item.starts_with("staging-kib=")) {
@@ -39,9 +41,10 @@ Tuning parse_tuning(const std::string& list) {
     } else if (item.starts_with("expansion-kib=")) {
       tuning.expansion_bytes = size_t{1024} * number_in(item, 8);
     } else {
-      fail<std::invalid_argument>("Unknown CUDA tuning \"", item,
-                                  "\". The choices are eager, overlap, wgmma, small-rows=N, staging-kib=N and "
-                                  "expansion-kib=N");
+      fail<std::invalid_argument>(
+          "Unknown CUDA tuning \"", item,
+          "\". The choices are eager, overlap, wgmma, fuse-norms, small-rows=N, staging-kib=N and "
+          "expansion-kib=N");
     }
   }
   return tuning;

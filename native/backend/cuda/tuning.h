@@ -10,6 +10,7 @@ struct Tuning {
   bool graphs = true;
   bool overlap = false;
   bool wgmma = false;
+  bool fuse_norms = false;
   int small_rows = 16;                 // plain weights meet more rows than this in cuBLASLt
   size_t staging_bytes = 64 << 20;     // holds the largest image's pixels
   size_t expansion_bytes = 192 << 20;  // holds the 8B model's largest layer matrix

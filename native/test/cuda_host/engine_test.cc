@@ -1,4 +1,5 @@
 // The whole engine on the emulated back end, where work runs late and host memory must be pinned.
+#include <cuda_runtime.h>
 #include <gtest/gtest.h>
 
 #include "backend/cuda/cuda_backend.h"
@@ -24,14 +25,31 @@ TEST(CudaEngine, GivesTheVectorsAndMapsThatTheCpuDoes) {
   const Reply expected = Client().run(request);
   ASSERT_EQ(expected.numbers.size(), 3 * 48 + 5 * 6 + 2 * 3u);
 
-  // The first image takes several steps to export, and the second request finds its prompt cached.
-  Client client({.kv_cache_tokens = 256, .max_batch_tokens = 7}, make_cuda_backend({}));
-  for (const uint64_t id : {client.submit(request), client.submit(request)}) {
-    const Reply& reply = client.wait(id);
-    ASSERT_EQ(reply.numbers.size(), expected.numbers.size());
-    for (size_t i = 0; i < reply.numbers.size(); ++i) ASSERT_NEAR(reply.numbers[i], expected.numbers[i], 0.02) << i;
+  for (const char* tuning : {"", "fuse-norms"}) {
+    // The first image takes several steps to export, and the second request finds its prompt cached.
+    Client client({.kv_cache_tokens = 256, .max_batch_tokens = 7}, make_cuda_backend({.tuning = tuning}));
+    for (const uint64_t id : {client.submit(request), client.submit(request)}) {
+      const Reply& reply = client.wait(id);
+      ASSERT_EQ(reply.numbers.size(), expected.numbers.size());
+      for (size_t i = 0; i < reply.numbers.size(); ++i)
+        ASSERT_NEAR(reply.numbers[i], expected.numbers[i], 0.02) << tuning;
+    }
+    EXPECT_GT(client.engine.stats().cached_prompt_tokens, 0);
   }
-  EXPECT_GT(client.engine.stats().cached_prompt_tokens, 0);
+}
+
+TEST(CudaEngine, FusesEveryNormOfAStepButTheFirstAndTheLast) {
+  const auto launches = [](const BackendOptions& options) {
+    Client client({.kv_cache_tokens = 256, .max_batch_tokens = 7}, make_cuda_backend(options));
+    const int before = cuda_host::machine().launches;
+    client.run({.prompt = {1}});
+    return cuda_host::machine().launches - before;
+  };
+  for (BackendOptions options : {BackendOptions{}, {.pack_weights = true}, {.quantization = "fp8"}}) {
+    const int separate = launches(options);
+    options.tuning = "fuse-norms";
+    EXPECT_EQ(separate - launches(options), 2 * tiny_model().config.decoder.layers - 1);
+  }
 }
 
 }  // namespace

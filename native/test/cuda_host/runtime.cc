@@ -115,6 +115,7 @@ cudaError_t launch(const cudaLaunchConfig_t& config, const void* kernel, Work bo
     return cudaErrorInvalidConfiguration;
   }
   if (shared > std::max<size_t>(48 << 10, shared_allowed[kernel])) return cudaErrorInvalidValue;
+  ++machine().launches;
   enqueue(config.stream, [=, body = std::move(body)] { run_grid(grid, block.x, shared, body); });
   return cudaSuccess;
 }

@@ -15,10 +15,12 @@ std::vector<Target> targets() {
     };
     return Target{name, make, pack_weights ? "" : "fp8", SB_REAL_DEVICE, suites};
   };
-  std::vector all = {variant("cuda", "", false, {}), variant("packed", "", true, {"LinearTest"})};
+  std::vector all = {variant("cuda", "", false, {}),
+                     variant("packed", "fuse-norms,", true, {"LinearTest", "NormedLinearTest"}),
+                     variant("fused", "fuse-norms,", false, {"NormedLinearTest"})};
   // Overlap changes only timing, which the emulation does not have.
   std::vector hopper = {variant("wgmma", "wgmma,", false, {"AttentionTest"})};
-  if (SB_REAL_DEVICE) hopper.push_back(variant("overlap", "overlap,", false, {}));
+  if (SB_REAL_DEVICE) hopper.push_back(variant("overlap", "overlap,fuse-norms,", false, {}));
   try {
     all[0].make({});
   } catch (const std::exception&) {

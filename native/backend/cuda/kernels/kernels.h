@@ -18,6 +18,8 @@ struct Queue {
 };
 
 inline constexpr int kMostSmallProductRows = 32;
+inline constexpr int kWidestSplitNorm = 16384;
+inline constexpr int kMostSplitNormSums = kMostSmallProductRows * kWidestSplitNorm / kGroupRows;
 inline constexpr int kLargestHeadSize = 128;
 inline constexpr int kMostHeadsPerKvHead = 16;
 
@@ -29,6 +31,11 @@ void probe_instructions(Instructions* out);
 
 // Bound by reading the weights once, for at most kMostSmallProductRows rows.
 void small_product(const Queue& queue, const Linear& op, const WeightView& weights);
+
+// Two of those, which share the RMSNorm between them. `weighted` has room for the norm's output, and `squares` for
+// kMostSplitNormSums.
+void small_products_around_norm(const Queue& queue, const NormedLinear& op, const WeightView& addition,
+                                const WeightView& product, Bf16* weighted, float* squares);
 
 // Writes rows [first, first + count) of compressed weights as bf16. Both are multiples of kGroupRows.
 void expand_weights(const Queue& queue, const WeightView& weights, int first, int count, Bf16* out);

@@ -5,6 +5,7 @@
 // 16 contiguous bytes of both and no shuffle is needed. A block takes a few groups of weight rows, its warps share
 // out the columns, and their sums meet in shared memory in a fixed order.
 #include "backend/cuda/kernels/activations.cuh"
+#include "backend/cuda/kernels/split_norm.cuh"
 #include "backend/cuda/kernels/weights.cuh"
 
 namespace swimbird::cuda {
@@ -16,6 +17,7 @@ constexpr int kTileRows = 8;
 template <WeightFormat kFormat, int kRowTiles>
 struct Shape {
   // One mma takes two groups. With more input rows a block takes more, or it would read more inputs than weights.
+  // A split norm counts on this being the same for every format.
   static constexpr int kGroups = kRowTiles == 1 ? 2 : 4;
   static constexpr int kWeightRows = kGroups * kGroupRows;
   // Steps whose weights are in flight, in about 64 registers.
@@ -25,6 +27,8 @@ struct Shape {
 
   struct Shared {
     float sums[kTerms][kRowTiles * kTileRows][kWeightRows + 4];  // padded against bank conflicts
+    float norm_weights[kWeightRows];
+    float norm_scales[kRowTiles * kTileRows];
   };
 };
 
@@ -43,19 +47,18 @@ __device__ float sum_escapes(const WeightView& weights, int weight_row, const Bf
   return sum;
 }
 
-__device__ void store_output(const Linear& op, size_t index, float sum, float gated_value) {
-  if (op.epilogue == Epilogue::kF32) {
-    static_cast<float*>(op.out)[index] = sum;
-  } else if (op.epilogue == Epilogue::kAddF32) {
-    static_cast<float*>(op.out)[index] += sum;
-  } else {
-    static_cast<Bf16*>(op.out)[index] = to_bf16(activation(op.epilogue, sum, gated_value));
-  }
+// Returns what it stored, before any rounding.
+__device__ float store_output(const Linear& op, size_t index, float sum, float gated_value) {
+  if (op.epilogue == Epilogue::kF32) return static_cast<float*>(op.out)[index] = sum;
+  if (op.epilogue == Epilogue::kAddF32) return static_cast<float*>(op.out)[index] += sum;
+  const float activated = activation(op.epilogue, sum, gated_value);
+  static_cast<Bf16*>(op.out)[index] = to_bf16(activated);
+  return activated;
 }
 
 template <WeightFormat kFormat, int kRowTiles>
 __global__ void __launch_bounds__(kWarps* kWarp, kRowTiles <= 2 ? 2 : 1)
-    small_product_kernel(const Linear op, const WeightView weights) {
+    small_product_kernel(const Linear op, const WeightView weights, const SplitNorm norm) {
   using S = Shape<kFormat, kRowTiles>;
   auto& shared = shared_memory<typename S::Shared>();
   const int lane = lane_index(), warp = warp_index(), columns = weights.columns;
@@ -73,8 +76,18 @@ __global__ void __launch_bounds__(kWarps* kWarp, kRowTiles <= 2 ? 2 : 1)
 #pragma unroll
     for (int d = 0; d < S::kDepth; ++d) chunks[d][g] = readers[g].load(d * kWarps, columns_left);
   }
+  // What the epilogue needs is fetched while the first weights are on their way, and not by the warp that sums escapes.
+  if (norm.half == SplitNorm::kFirst && warp == kWarps - 1 && lane < S::kWeightRows) {
+    shared.norm_weights[lane] = norm.weight[min(weight_row_at(lane), weights.rows - 1)];
+  }
   await_inputs();
-
+  if (norm.half == SplitNorm::kSecond) {
+#pragma unroll 1
+    for (int row = kWarps - 1 - warp; row < op.rows; row += kWarps) {
+      const float scale = norm.scale_of<S::kWeightRows>(row, columns);
+      if (lane == 0) shared.norm_scales[row] = scale;
+    }
+  }
   if constexpr (S::kHasEscapes) {
     for (int i = thread_index(); i < op.rows * S::kWeightRows; i += kWarps * kWarp) {
       const int row = i / S::kWeightRows, at = i % S::kWeightRows;
@@ -130,37 +143,59 @@ __global__ void __launch_bounds__(kWarps* kWarp, kRowTiles <= 2 ? 2 : 1)
   __syncthreads();
 
   const int outputs = gated ? weights.rows / 2 : weights.rows;
-  for (int i = thread_index(); i < op.rows * S::kWeightRows; i += kWarps * kWarp) {
+  for (int i = thread_index(); i < round_up(op.rows * S::kWeightRows, int{kWarp}); i += kWarps * kWarp) {
     const int row = i / S::kWeightRows, at = i % S::kWeightRows, output = weight_row_at(at);
-    if (output >= outputs) continue;  // padding, or a value, which its gate's thread takes
-    float sum = op.bias ? op.bias[output] : 0, value = 0;
+    const size_t index = static_cast<size_t>(row) * outputs + output;
+    const bool active = row < op.rows && output < outputs;  // or padding, or a value, which its gate's thread takes
+    float stored = 0;
+    if (active) {
+      float sum = 0, value = 0;
 #pragma unroll
-    for (int term = 0; term < S::kTerms; ++term) {
-      sum += shared.sums[term][row][at];
-      if (gated) value += shared.sums[term][row][at + kGroupRows];
+      for (int term = 0; term < S::kTerms; ++term) {
+        sum += shared.sums[term][row][at];
+        if (gated) value += shared.sums[term][row][at + kGroupRows];
+      }
+      const float scale = norm.half == SplitNorm::kSecond ? shared.norm_scales[row] : 1;
+      stored = store_output(op, index, sum * scale + (op.bias ? op.bias[output] : 0), value * scale);
     }
-    store_output(op, static_cast<size_t>(row) * outputs + output, sum, value);
+    if (norm.half != SplitNorm::kFirst) continue;
+    if (active) norm.weighted[index] = to_bf16(stored * shared.norm_weights[at]);
+    norm.store_squares<S::kWeightRows>(row, active, stored);
   }
 }
 
 template <WeightFormat kFormat, int kRowTiles = 1>
-void launch_for_rows(const Queue& queue, const Linear& op, const WeightView& weights) {
+void launch_for_rows(const Queue& queue, const Linear& op, const WeightView& weights, const SplitNorm& norm) {
   if constexpr (kRowTiles * kTileRows < kMostSmallProductRows) {
-    if (op.rows > kRowTiles * kTileRows) return launch_for_rows<kFormat, 2 * kRowTiles>(queue, op, weights);
+    if (op.rows > kRowTiles * kTileRows) return launch_for_rows<kFormat, 2 * kRowTiles>(queue, op, weights, norm);
   }
   using S = Shape<kFormat, kRowTiles>;
   launch<small_product_kernel<kFormat, kRowTiles>, typename S::Shared>(queue, ceil_div(weights.rows, S::kWeightRows),
-                                                                       kWarps * kWarp, op, weights);
+                                                                       kWarps * kWarp, op, weights, norm);
+}
+
+void launch_for_format(const Queue& queue, const Linear& op, const WeightView& weights, const SplitNorm& norm) {
+  switch (weights.format) {
+    case WeightFormat::kBf16: return launch_for_rows<WeightFormat::kBf16>(queue, op, weights, norm);
+    case WeightFormat::kPacked: return launch_for_rows<WeightFormat::kPacked>(queue, op, weights, norm);
+    case WeightFormat::kFp8: return launch_for_rows<WeightFormat::kFp8>(queue, op, weights, norm);
+  }
 }
 
 }  // namespace
 
 void small_product(const Queue& queue, const Linear& op, const WeightView& weights) {
-  switch (weights.format) {
-    case WeightFormat::kBf16: return launch_for_rows<WeightFormat::kBf16>(queue, op, weights);
-    case WeightFormat::kPacked: return launch_for_rows<WeightFormat::kPacked>(queue, op, weights);
-    case WeightFormat::kFp8: return launch_for_rows<WeightFormat::kFp8>(queue, op, weights);
-  }
+  launch_for_format(queue, op, weights, {});
+}
+
+void small_products_around_norm(const Queue& queue, const NormedLinear& op, const WeightView& addition,
+                                const WeightView& product, Bf16* weighted, float* squares) {
+  SplitNorm norm{SplitNorm::kFirst, op.norm.weight, op.norm.epsilon, weighted, squares};
+  launch_for_format(queue, *op.addition, addition, norm);
+  Linear of_weighted = op.product;
+  of_weighted.in = weighted;
+  norm.half = SplitNorm::kSecond;
+  launch_for_format(queue, of_weighted, product, norm);
 }
 
 }  // namespace swimbird::cuda

@@ -84,6 +84,7 @@ struct Machine {
   int devices = 1;
   cudaDeviceProp properties = {"CUDA emulated on the host", 9, 0, 16};
   size_t memory_bytes = size_t{3} << 30;
+  int launches = 0;  // of our own kernels, so far
 };
 
 Machine& machine();
