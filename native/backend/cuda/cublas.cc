@@ -64,11 +64,12 @@ Cublas::Cublas(cudaStream_t stream) : stream_(stream), workspace_(allocate_devic
 
 bool Cublas::multiply(const Product& p) {
   const Operation operation = describe_operation(p.bias);
-  const Layout weights = describe(CUDA_R_16BF, p.outputs, p.columns, p.columns);
-  const Layout in = describe(CUDA_R_16BF, p.rows, p.columns, p.columns);
+  const cudaDataType factor_type = p.factors_are_fp8 ? CUDA_R_8F_E4M3 : CUDA_R_16BF;
+  const Layout weights = describe(factor_type, p.outputs, p.columns, p.columns);
+  const Layout in = describe(factor_type, p.rows, p.columns, p.columns);
   const Layout out = describe(p.out_is_f32 ? CUDA_R_32F : CUDA_R_16BF, p.rows, p.outputs, p.out_stride);
 
-  const Key key{p.rows, p.outputs, p.columns, p.out_stride, p.out_is_f32, alignment_of(p.bias)};
+  const Key key{p.rows, p.outputs, p.columns, p.out_stride, p.factors_are_fp8, p.out_is_f32, alignment_of(p.bias)};
   auto known = algorithms_.find(key);
   if (known == algorithms_.end()) {
     cublasLtMatmulHeuristicResult_t best{};

@@ -13,15 +13,16 @@ namespace swimbird::cuda {
 
 // out (+)= in × weightsᵀ + bias, all row-major and aligned to 16 bytes.
 struct Product {
-  const Bf16* in;
-  const Bf16* weights;
+  const void* in;
+  const void* weights;
   const void* bias;  // optional, and of the output's type
   void* out;
   int rows;
   int outputs;
   int columns;
   int out_stride;
-  bool out_is_f32;  // otherwise bf16
+  bool factors_are_fp8;  // E4M3, with a multiple of 16 columns; otherwise bf16
+  bool out_is_f32;       // otherwise bf16
   bool accumulate;
 };
 
@@ -35,7 +36,7 @@ class Cublas {
   [[nodiscard]] bool multiply(const Product& product);
 
  private:
-  using Key = std::tuple<int, int, int, int, bool, uintptr_t>;
+  using Key = std::tuple<int, int, int, int, bool, bool, uintptr_t>;
 
   cudaStream_t stream_;
   Owned<cublasLtHandle_t, cublasLtDestroy> handle_;

@@ -32,6 +32,11 @@ Tuning requested_tuning(const BackendOptions& options, const Device& device) {
   };
   if (tuning.overlap && !device.instructions.overlap) refuse("overlap", "9.0 or later");
   if (tuning.wgmma && !device.instructions.wgmma) refuse("wgmma", "9.0");
+  if (tuning.fp8_inputs && std::pair{device.major, device.minor} < std::pair{8, 9})
+    refuse("fp8-inputs", "8.9 or later");
+  if (tuning.fp8_inputs && requested_format(options) != WeightFormat::kFp8) {
+    fail<std::invalid_argument>("CUDA tuning \"fp8-inputs\" needs --quantization fp8");
+  }
   if (requested_format(options) == WeightFormat::kBf16) tuning.expansion_bytes = 0;
   return tuning;
 }

@@ -20,6 +20,10 @@ size_t output_bytes(Epilogue epilogue) {
   return epilogue == Epilogue::kF32 || epilogue == Epilogue::kAddF32 ? sizeof(float) : sizeof(Bf16);
 }
 
+size_t input_code_bytes(const Tuning& tuning, const WorkLimits& limits) {
+  return tuning.fp8_inputs ? limits.linear_inputs + size_t{kStepColumns} * limits.rows : 0;  // rows are padded
+}
+
 template <class T>
 T* advanced(T* pointer, size_t bytes) {
   using Byte = std::conditional_t<std::is_const_v<T>, const std::byte, std::byte>;
@@ -34,20 +38,35 @@ Products::Products(const Queue& queue, const Tuning& tuning, const WorkLimits& l
       cublas_(queue.stream),
       scratch_(allocate_device(limits.linear_outputs * sizeof(Bf16))),
       squares_(allocate_device(kSquaresBytes)),
-      expanded_(allocate_device(tuning.expansion_bytes)) {}
+      expanded_(allocate_device(tuning.expansion_bytes)),
+      input_codes_(allocate_device(input_code_bytes(tuning, limits))),
+      input_scales_(allocate_device(limits.rows * sizeof(float))) {}
 
 size_t Products::bytes(const Tuning& tuning, const WorkLimits& limits) {
-  return Cublas::kWorkspaceBytes + limits.linear_outputs * sizeof(Bf16) + kSquaresBytes + tuning.expansion_bytes;
+  return Cublas::kWorkspaceBytes + limits.linear_outputs * sizeof(Bf16) + kSquaresBytes + tuning.expansion_bytes +
+         input_code_bytes(tuning, limits) + limits.rows * sizeof(float);
+}
+
+// Logits keep their bf16 inputs.
+bool Products::takes_fp8_inputs(const Linear& op) const {
+  return tuning_.fp8_inputs && weights_of(op).format == WeightFormat::kFp8 && !op.bias && op.epilogue != Epilogue::kF32;
 }
 
 bool Products::is_small(const Linear& op) const {
   const WeightView& weights = weights_of(op);
-  const int most_small = weights.format == WeightFormat::kBf16 ? tuning_.small_rows : kMostRowsWithoutExpanding;
+  const int most_small = weights.format == WeightFormat::kBf16 ? tuning_.small_rows
+                         : takes_fp8_inputs(op)                ? kMostSmallProductRows
+                                                               : kMostRowsWithoutExpanding;
   // An odd vocabulary leaves rows unaligned, which cuBLASLt's fast kernels refuse.
   return op.rows <= most_small || weights.rows % kGroupRows != 0;
 }
 
-void Products::run(const Linear& op) { is_small(op) ? run_small(op, weights_of(op)) : run_large(op, weights_of(op)); }
+void Products::run(const Linear& op) {
+  const WeightView& weights = weights_of(op);
+  if (is_small(op)) return run_small(op, weights);
+  if (takes_fp8_inputs(op) && run_in_fp8(op, weights)) return;
+  run_large(op, weights);
+}
 
 bool Products::run_fused(const NormedLinear& op) {
   const Norm& norm = op.norm;
@@ -71,6 +90,26 @@ void Products::run_small(const Linear& op, const WeightView& weights) {
   }
 }
 
+// False if cuBLASLt has no kernel for it.
+bool Products::run_in_fp8(const Linear& op, const WeightView& weights) {
+  const Fp8Rows inputs{input_codes_.get(), reinterpret_cast<float*>(input_scales_.get())};
+  auto* sums = reinterpret_cast<Bf16*>(scratch_.get());
+  quantize_inputs(queue_, op.in, op.rows, weights.columns, inputs);
+  const bool multiplied = cublas_.multiply({.in = inputs.codes,
+                                            .weights = weights.data,
+                                            .bias = nullptr,
+                                            .out = sums,
+                                            .rows = op.rows,
+                                            .outputs = weights.rows,
+                                            .columns = round_up(weights.columns, kStepColumns),
+                                            .out_stride = weights.rows,
+                                            .factors_are_fp8 = true,
+                                            .out_is_f32 = false,
+                                            .accumulate = false});
+  if (multiplied) rescale_sums(queue_, op, weights, inputs.scales, sums);
+  return multiplied;
+}
+
 void Products::run_large(const Linear& op, const WeightView& weights) {
   const bool gated = op.epilogue == Epilogue::kSwiGlu, plain = weights.format == WeightFormat::kBf16;
   const size_t element = output_bytes(op.epilogue);
@@ -90,13 +129,14 @@ void Products::run_large(const Linear& op, const WeightView& weights) {
     const int count = std::min(slice, weights.rows - first);
     if (!plain) expand_weights(queue_, weights, first, count, expanded);
     multiply({.in = op.in,
-              .weights = plain ? static_cast<const Bf16*>(weights.data) : expanded,
+              .weights = plain ? weights.data : expanded,
               .bias = advanced(bias, first * element),
               .out = advanced(out, first * element),
               .rows = op.rows,
               .outputs = count,
               .columns = weights.columns,
               .out_stride = weights.rows,
+              .factors_are_fp8 = false,
               .out_is_f32 = element == sizeof(float),
               .accumulate = op.epilogue == Epilogue::kAddF32});
   }

@@ -19,16 +19,19 @@ class Products {
 
  private:
   bool is_small(const Linear& op) const;
+  bool takes_fp8_inputs(const Linear& op) const;
   void run_small(const Linear& op, const WeightView& weights);
+  [[nodiscard]] bool run_in_fp8(const Linear& op, const WeightView& weights);
   void run_large(const Linear& op, const WeightView& weights);
   void multiply(Product product);
 
   Queue queue_;
   Tuning tuning_;
   Cublas cublas_;
-  Memory scratch_;   // a gated product before its activation, any other's bias as bf16, or a split norm's output
+  Memory scratch_;   // a product before its epilogue, a bias as bf16, or a split norm's output
   Memory squares_;   // of a split norm
   Memory expanded_;  // compressed weights as bf16
+  Memory input_codes_, input_scales_;
 };
 
 }  // namespace swimbird::cuda

@@ -34,6 +34,8 @@ Tuning parse_tuning(const std::string& list) {
       tuning.wgmma = true;
     } else if (item == "fuse-norms") {
       tuning.fuse_norms = true;
+    } else if (item == "fp8-inputs") {
+      tuning.fp8_inputs = true;
     } else if (item.starts_with("small-rows=")) {
       tuning.small_rows = number_in(item, 0);
     } else if (item.starts_with("staging-kib=")) {
@@ -41,10 +43,9 @@ Tuning parse_tuning(const std::string& list) {
     } else if (item.starts_with("expansion-kib=")) {
       tuning.expansion_bytes = size_t{1024} * number_in(item, 8);
     } else {
-      fail<std::invalid_argument>(
-          "Unknown CUDA tuning \"", item,
-          "\". The choices are eager, overlap, wgmma, fuse-norms, small-rows=N, staging-kib=N and "
-          "expansion-kib=N");
+      fail<std::invalid_argument>("Unknown CUDA tuning \"", item,
+                                  "\". The choices are eager, overlap, wgmma, fuse-norms, fp8-inputs, "
+                                  "small-rows=N, staging-kib=N and expansion-kib=N");
     }
   }
   return tuning;

@@ -5,12 +5,13 @@
 
 namespace swimbird::cuda {
 
-// Choices that change speed but not results, beyond rounding. docs/gpu.md describes them.
+// Choices that change speed, and results only in where they are rounded. docs/gpu.md describes them.
 struct Tuning {
   bool graphs = true;
   bool overlap = false;
   bool wgmma = false;
   bool fuse_norms = false;
+  bool fp8_inputs = false;
   int small_rows = 16;                 // plain weights meet more rows than this in cuBLASLt
   size_t staging_bytes = 64 << 20;     // holds the largest image's pixels
   size_t expansion_bytes = 192 << 20;  // holds the 8B model's largest layer matrix

@@ -1,6 +1,6 @@
 // How weights lie in device memory.
 //
-// Plain weights are row-major bf16, which cuBLASLt reads as they are. Every format has whole groups of rows.
+// Every format is row-major, with whole groups of rows. Plain weights are bf16, which cuBLASLt reads as they are.
 //
 // A compressed weight is a small float: the sign, the low four exponent bits and the leading mantissa bits of a
 // bf16. Masking it into place and multiplying by its row's factor gives a bf16 again. With three mantissa bits that
@@ -8,7 +8,8 @@
 // outside them are stored as zero and listed as escapes.
 //
 // A warp reads kGroupRows rows by kStepColumns columns at a time. Lane i takes row i / 4 and four pieces of eight
-// columns, at piece_column(). Compressed data is [group][step][vector][lane] of 16 bytes, padded with zeros.
+// columns, at piece_column(). A compressed row is [step][vector][lane % 4] of 16 bytes, padded with zeros. For FP8 that
+// only reorders the columns, so cuBLASLt reads those weights too, beside inputs in the same order.
 #pragma once
 
 #include <cstdint>
@@ -31,6 +32,11 @@ SB_HOST_DEVICE constexpr int piece_column(int step, int piece, int lane) {
 // Also the 16-byte vectors that hold a lane's four pieces.
 SB_HOST_DEVICE constexpr int words_per_piece(WeightFormat format) {
   return format == WeightFormat::kBf16 ? 4 : format == WeightFormat::kPacked ? 3 : 2;
+}
+
+SB_HOST_DEVICE constexpr int row_vectors(WeightFormat format, int columns) {
+  if (format == WeightFormat::kBf16) return columns / kPieceColumns;
+  return ceil_div(columns, int{kStepColumns}) * 4 * words_per_piece(format);
 }
 
 struct Escape {
@@ -63,13 +69,33 @@ SB_HOST_DEVICE uint32_t packed_pair(const uint32_t* words, int pair) {
          (words[2] << 1 & 0x80008000);
 }
 
+inline constexpr float kLargestFp8 = 448;
+inline constexpr float kFp8Shrink = 0x1p-120f;  // E4M3's bits, read in a bf16's places, are this share of its value
+
+// The scale of a row whose largest size is given. It is never zero.
+SB_HOST_DEVICE float fp8_scale(float largest) { return largest / kLargestFp8 + 0x1p-100f; }
+
+// The nearest E4M3, ties to even, in a bf16's places. Once shrunk, its subnormals are float32's.
+SB_HOST_DEVICE uint32_t round_to_fp8(float value) {
+  const float limited = value > kLargestFp8 ? kLargestFp8 : value < -kLargestFp8 ? -kLargestFp8 : value;
+  const float shrunk = limited * kFp8Shrink;
+  uint32_t bits;
+  memcpy(&bits, &shrunk, sizeof bits);
+  return (bits + 0x7ffff + (bits >> 20 & 1)) >> 16 & 0x87f0;
+}
+
 // Eight bits: a word has one pair in its odd bytes and the next in its even bytes.
+SB_HOST_DEVICE uint32_t join_fp8(uint32_t first, uint32_t second) {
+  return (first & 0x80008000) | (first & 0x07f007f0) << 4 | (second & 0x80008000) >> 8 | (second & 0x07f007f0) >> 4;
+}
+
 SB_HOST_DEVICE void store_fp8(const uint32_t (&pairs)[4], uint32_t* words) {
-  for (int i = 0; i < 2; ++i) {
-    const uint32_t first = pairs[2 * i], second = pairs[2 * i + 1];
-    words[i] =
-        (first & 0x80008000) | (first & 0x07f007f0) << 4 | (second & 0x80008000) >> 8 | (second & 0x07f007f0) >> 4;
-  }
+  for (int i = 0; i < 2; ++i) words[i] = join_fp8(pairs[2 * i], pairs[2 * i + 1]);
+}
+
+// The first of the four columns in a word of one of an FP8 row's vectors.
+SB_HOST_DEVICE constexpr int fp8_column(int vector, int word) {
+  return piece_column(vector / 8, vector / 4 % 2 * 2 + word / 2, vector) + word % 2 * 4;
 }
 
 SB_HOST_DEVICE uint32_t fp8_pair(const uint32_t* words, int pair) {

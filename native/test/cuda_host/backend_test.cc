@@ -46,7 +46,11 @@ TEST_F(CudaBackend, RefusesOptionsThatItLacks) {
   EXPECT_TRUE(refuses("Unknown CUDA tuning \"fast\"", {.tuning = "overlap, fast"}));
   EXPECT_TRUE(refuses("whole number", {.tuning = "small-rows=8x"}));
   EXPECT_TRUE(refuses("whole number", {.tuning = "staging-kib=0"}));
+  EXPECT_TRUE(refuses("needs --quantization fp8", {.tuning = "fp8-inputs"}));
+  machine.properties = {"L40S", 8, 9, 142};
+  EXPECT_NO_THROW(make_cuda_backend({.quantization = "fp8", .tuning = "fp8-inputs"}));
   machine.properties = {"A100", 8, 0, 108};
+  EXPECT_TRUE(refuses("8.9 or later. A100 has 8.0", {.quantization = "fp8", .tuning = "fp8-inputs"}));
   EXPECT_TRUE(refuses("\"overlap\" needs a card and a build for compute capability 9.0", {.tuning = "overlap"}));
   machine.properties = {"B200", 10, 0, 148};
   EXPECT_TRUE(refuses("compute capability 9.0. B200 has 10.0", {.tuning = "wgmma"}));

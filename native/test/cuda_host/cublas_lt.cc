@@ -1,9 +1,21 @@
 #include <cublasLt.h>
 
 #include <algorithm>
+#include <cmath>
 #include <cstring>
 
 #include "base/bf16.h"
+
+namespace {
+
+float from_e4m3(uint8_t code) {
+  const int exponent = code >> 3 & 15, mantissa = code & 7;
+  if (exponent == 15 && mantissa == 7) return NAN;
+  const float size = exponent == 0 ? std::ldexp(1.f * mantissa, -9) : std::ldexp(8.f + mantissa, exponent - 10);
+  return code >> 7 ? -size : size;
+}
+
+}  // namespace
 
 struct HostLtHandle {};
 
@@ -11,7 +23,7 @@ struct HostLayout {
   cudaDataType type;
   uint64_t rows, columns, leading;
 
-  size_t element_bytes() const { return type == CUDA_R_32F ? 4 : 2; }
+  size_t element_bytes() const { return type == CUDA_R_32F ? 4 : type == CUDA_R_16BF ? 2 : 1; }
   bool operator==(const HostLayout&) const = default;
 
   bool holds(const void* data, uint32_t alignment) const {
@@ -21,6 +33,7 @@ struct HostLayout {
 
   float get(const void* data, size_t row, size_t column) const {
     const size_t i = column * leading + row;
+    if (type == CUDA_R_8F_E4M3) return from_e4m3(static_cast<const uint8_t*>(data)[i]);
     return type == CUDA_R_32F ? static_cast<const float*>(data)[i]
                               : to_float(static_cast<const swimbird::Bf16*>(data)[i]);
   }
@@ -76,7 +89,7 @@ cublasStatus_t assign(T& field, const void* value, size_t bytes) {
 // Only aᵀ × b is emulated.
 bool agree(const HostOperation& operation, const HostLayout& a, const HostLayout& b, const HostLayout& c,
            const HostLayout& d) {
-  return operation.transpose_a == CUBLAS_OP_T && a.type == CUDA_R_16BF && b.type == CUDA_R_16BF && a.rows == b.rows &&
+  return operation.transpose_a == CUBLAS_OP_T && a.type != CUDA_R_32F && b.type == a.type && a.rows == b.rows &&
          d.rows == a.columns && d.columns == b.columns && c == d;
 }
 
@@ -137,8 +150,10 @@ cublasStatus_t cublasLtMatmulAlgoGetHeuristic(cublasLtHandle_t, cublasLtMatmulDe
                                               cublasLtMatmulHeuristicResult_t results[], int* found) {
   if (wanted < 1 || !agree(*operation, *a, *b, *c, *d)) return CUBLAS_STATUS_INVALID_VALUE;
   if (d->type == CUDA_R_32F && operation->bias && d->columns % 2 == 1) return CUBLAS_STATUS_NOT_SUPPORTED;
-  results[0] = {{d->rows, d->columns, a->rows, d->type, operation->epilogue, std::ranges::max(preference->alignments)},
-                CUBLAS_STATUS_SUCCESS};
+  if (a->type == CUDA_R_8F_E4M3 && (a->rows % 16 != 0 || d->rows == 8)) return CUBLAS_STATUS_NOT_SUPPORTED;
+  results[0] = {
+      {d->rows, d->columns, a->rows, a->type, d->type, operation->epilogue, std::ranges::max(preference->alignments)},
+      CUBLAS_STATUS_SUCCESS};
   *found = 1;
   return CUBLAS_STATUS_SUCCESS;
 }
@@ -152,7 +167,8 @@ cublasStatus_t cublasLtMatmul(cublasLtHandle_t, cublasLtMatmulDesc_t operation, 
   const uint32_t alignment = algorithm->alignment;
   const void* bias = operation->epilogue == CUBLASLT_EPILOGUE_BIAS ? operation->bias : nullptr;
   if (!agree(*operation, left, right, *c_layout, out) ||
-      *algorithm != cublasLtMatmulAlgo_t{out.rows, out.columns, left.rows, out.type, operation->epilogue, alignment} ||
+      *algorithm !=
+          cublasLtMatmulAlgo_t{out.rows, out.columns, left.rows, left.type, out.type, operation->epilogue, alignment} ||
       !left.holds(a, alignment) || !right.holds(b, alignment) || !out.holds(c, alignment) || !out.holds(d, alignment) ||
       (bias && !HostLayout{out.type, out.rows, 1, out.leading}.holds(bias, 16)) ||
       !cuda_host::is_device_memory(workspace, workspace_bytes)) {

@@ -63,7 +63,9 @@ struct LinearTest : OpTest {
       }
     }
     // Three mantissa bits leave 2.7% in a product; a gated one has two factors, one of them through silu.
-    EXPECT_LT(std::sqrt(squared_error / squared_length), gated ? 0.06 : 0.04);
+    // Inputs that are rounded likewise add as much again, in squares.
+    const double roundings = GetParam().fp8_inputs ? 2 : 1;
+    EXPECT_LT(std::sqrt(squared_error / squared_length / roundings), gated ? 0.06 : 0.04);
   }
 };
 
@@ -142,17 +144,6 @@ TEST_P(LinearTest, KeepsEveryWeightExactly) {
   }
 }
 
-TEST_P(LinearTest, StaysNearWithQuantizedWeights) {
-  const std::string& format = GetParam().quantization;
-  if (format.empty()) GTEST_SKIP();
-  for (const int rows : {1, 6, 19, 70}) {
-    check({rows, 136, 256, kBf16, true}, format);
-    check({rows, 203, 200, kF32, false}, format);
-    check({rows, 136, 1096, kAddF32, false}, format);
-    check({rows, 136, 128, kSwiGlu, false}, format);
-  }
-}
-
 TEST_P(LinearTest, RefusesAnUnknownQuantization) { EXPECT_THROW(open(small_limits(), "int3"), std::exception); }
 
 TEST_P(LinearTest, PassesOnTheReadersError) {
@@ -176,6 +167,84 @@ TEST_P(LinearTest, FullSize) {
 }
 
 SB_ON_EVERY_TARGET(LinearTest);
+
+struct QuantizedLinearTest : LinearTest {
+  void SetUp() override {
+    if (format.empty()) GTEST_SKIP();
+  }
+
+  // Whole numbers up to 7, times a power of two for each row. E4M3 holds them exactly, and their sums are small
+  // enough for the short accumulators of FP8 tensor cores.
+  std::vector<Bf16> exact_in_fp8(int rows, int columns) {
+    std::vector<Bf16> values;
+    for (int row = 0; row < rows; ++row) {
+      const int exponent = between(-8, -2), largest_at = between(0, columns - 1);
+      for (int i = 0; i < columns; ++i)
+        values.push_back(to_bf16(std::ldexp(i == largest_at ? -7.f : 1.f * between(-6, 6), exponent)));
+    }
+    return values;
+  }
+
+  const std::string format = GetParam().quantization;
+};
+
+TEST_P(QuantizedLinearTest, StaysNear) {
+  for (const int rows : {1, 6, 19, 70, 101}) {
+    check({rows, 136, 256, kBf16, rows < 100}, format);
+    check({rows, 203, 200, kF32, false}, format);
+    check({rows, 136, 1096, kAddF32, false}, format);
+    check({rows, 136, 128, kSwiGlu, false}, format);
+  }
+}
+
+TEST_P(QuantizedLinearTest, LosesNothingOfValuesThatFp8Holds) {
+  if (format != "fp8") GTEST_SKIP();
+  for (const int rows : {2, 33, 97, 130}) {
+    for (const int outputs : {8, 8 * between(2, 9)}) {
+      const int columns = 8 * between(1, 40);
+      SCOPED_TRACE(testing::Message() << rows << " rows, " << outputs << " outputs, " << columns << " columns");
+      open(small_limits(), format);
+      auto in = exact_in_fp8(rows, columns);
+      std::fill_n(in.begin(), columns, Bf16{});  // a row with no scale of its own
+      const auto weights = exact_in_fp8(outputs, columns);
+      const auto matrix = load({outputs, columns, false, true}, weights);
+      Array in_device(backend(), in);
+      Array<Bf16> out(backend(), rows * outputs);
+      backend().run(Linear{in_device.get(), rows, matrix.get(), nullptr, kBf16, out.get()});
+      const Values x = widen(in), w = widen(weights), actual = widen(out.read());
+      for (int row = 0; row < rows; ++row) {
+        ASSERT_TRUE(close(actual, oracle::linear(row_of(x, row, columns), w, {}, kBf16, {}), row * outputs))
+            << "row " << row;
+      }
+    }
+  }
+}
+
+// This tells FP8 inputs from the bf16 route, which takes over when cuBLASLt has no kernel.
+TEST_P(QuantizedLinearTest, RoundsInputsToFp8OnlyIfAsked) {
+  if (format != "fp8") GTEST_SKIP();
+  constexpr int kRows = 101, kSide = 128;
+  open(small_limits(), format);
+  std::vector<Bf16> in(kRows * kSide, to_bf16(17)), weights(kSide * kSide);
+  for (int row = 0; row < kRows; ++row) in[row * kSide] = to_bf16(448);
+  for (int row = 0; row < kSide; ++row) weights[row * kSide + 1] = to_bf16(7);
+  in.back() = to_bf16(NAN);
+  const auto matrix = load({kSide, kSide, false, true}, weights);
+  Array in_device(backend(), in);
+  Array<Bf16> out(backend(), in.size());
+  backend().run(Linear{in_device.get(), kRows, matrix.get(), nullptr, kBf16, out.get()});
+  const Values actual = widen(out.read());
+  EXPECT_TRUE(close(actual, std::vector((kRows - 1) * kSide, Expected{7 * (GetParam().fp8_inputs ? 16. : 17.), 0})));
+  EXPECT_TRUE(std::isnan(actual.back()));
+}
+
+TEST_P(QuantizedLinearTest, FullSize) {
+  if (!GetParam().full_size) GTEST_SKIP();
+  for (const int rows : {1, 2049}) check({rows, 4096, 12288, kAddF32, false}, format);
+  check({301, 12288, 4096, kSwiGlu, false}, format);
+}
+
+SB_ON_EVERY_TARGET(QuantizedLinearTest);
 
 }  // namespace
 }  // namespace swimbird::test

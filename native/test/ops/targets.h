@@ -14,6 +14,7 @@ struct Target {
   std::string quantization;              // a lossy weight format to check too
   bool full_size = false;                // fast enough for the 8B model's own shapes
   std::vector<std::string> suites = {};  // a variant lists those that it affects
+  bool fp8_inputs = false;               // large products round their inputs as they do their weights
 };
 
 inline std::ostream& operator<<(std::ostream& out, const Target& target) { return out << target.name; }

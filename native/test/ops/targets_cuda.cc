@@ -18,17 +18,19 @@ std::vector<Target> targets() {
   std::vector all = {variant("cuda", "", false, {}),
                      variant("packed", "fuse-norms,", true, {"LinearTest", "NormedLinearTest"}),
                      variant("fused", "fuse-norms,", false, {"NormedLinearTest"})};
+  std::vector optional = {variant("wgmma", "wgmma,", false, {"AttentionTest"}),
+                          variant("fp8_inputs", "fp8-inputs,", false, {"QuantizedLinearTest"})};
+  optional.back().fp8_inputs = true;
   // Overlap changes only timing, which the emulation does not have.
-  std::vector hopper = {variant("wgmma", "wgmma,", false, {"AttentionTest"})};
-  if (SB_REAL_DEVICE) hopper.push_back(variant("overlap", "overlap,fuse-norms,", false, {}));
+  if (SB_REAL_DEVICE) optional.push_back(variant("overlap", "overlap,fuse-norms,", false, {}));
   try {
     all[0].make({});
   } catch (const std::exception&) {
     return all;  // each test fails with the reason
   }
-  for (const Target& target : hopper) {
+  for (const Target& target : optional) {
     try {
-      target.make({});
+      target.make({.quantization = target.quantization});
       all.push_back(target);
     } catch (const std::invalid_argument&) {
       // Not for this card.

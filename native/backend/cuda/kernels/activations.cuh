@@ -20,4 +20,9 @@ __device__ __forceinline__ float activation(Epilogue epilogue, float x, float va
   }
 }
 
+__device__ __forceinline__ float4 activation(Epilogue epilogue, float4 x, float4 value) {
+  return {activation(epilogue, x.x, value.x), activation(epilogue, x.y, value.y), activation(epilogue, x.z, value.z),
+          activation(epilogue, x.w, value.w)};
+}
+
 }  // namespace swimbird::cuda

@@ -76,7 +76,10 @@ struct Sum {
 
 struct Max {
   __device__ float operator()(float a, float b) const { return fmaxf(a, b); }
-  __device__ unsigned long long operator()(unsigned long long a, unsigned long long b) const { return a > b ? a : b; }
+  template <class Integer>
+  __device__ Integer operator()(Integer a, Integer b) const {
+    return a > b ? a : b;
+  }
 };
 
 // Combines each aligned group of kLanes lanes. The whole warp must call it, and every lane gets its group's result.

@@ -17,10 +17,7 @@ __global__ void activate_kernel(const Bf16* in, int width, Bf16* out) {
     const float4 x[] = {load4(in + i), load4(in + i + 4)};
     const float4 v[] = {kGated ? load4(in + width + i) : x[0], kGated ? load4(in + width + i + 4) : x[1]};
 #pragma unroll
-    for (int j = 0; j < 2; ++j) {
-      store4(out + i + 4 * j, {activation(kEpilogue, x[j].x, v[j].x), activation(kEpilogue, x[j].y, v[j].y),
-                               activation(kEpilogue, x[j].z, v[j].z), activation(kEpilogue, x[j].w, v[j].w)});
-    }
+    for (int j = 0; j < 2; ++j) store4(out + i + 4 * j, activation(kEpilogue, x[j], v[j]));
   }
 }
 

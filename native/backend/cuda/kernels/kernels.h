@@ -40,6 +40,18 @@ void small_products_around_norm(const Queue& queue, const NormedLinear& op, cons
 // Writes rows [first, first + count) of compressed weights as bf16. Both are multiples of kGroupRows.
 void expand_weights(const Queue& queue, const WeightView& weights, int first, int count, Bf16* out);
 
+// Inputs for the FP8 tensor cores, laid out as FP8 weights are, with a scale for each row.
+struct Fp8Rows {
+  void* codes;
+  float* scales;
+};
+
+void quantize_inputs(const Queue& queue, const Bf16* in, int rows, int columns, const Fp8Rows& out);
+
+// Turns the product of two sets of codes into the output. The operation has no bias, and its epilogue is not kF32.
+void rescale_sums(const Queue& queue, const Linear& op, const WeightView& weights, const float* input_scales,
+                  const Bf16* sums);
+
 // What cuBLASLt's epilogues leave undone. `in` is twice as wide as `out` for kSwiGlu, and may be `out` otherwise.
 void activate(const Queue& queue, Epilogue epilogue, const Bf16* in, int rows, int width, Bf16* out);
 void add_bias(const Queue& queue, const float* bias, int rows, int width, int stride, float* out);

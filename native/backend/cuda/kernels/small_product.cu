@@ -99,8 +99,10 @@ __global__ void __launch_bounds__(kWarps* kWarp, kRowTiles <= 2 ? 2 : 1)
   constexpr int kRoundSteps = S::kDepth * kWarps, kRoundColumns = kRoundSteps * kStepColumns;
   const Bf16* in = op.in + lane / 4 * columns + piece_column(warp, 0, lane);
   float sums[S::kGroups / 2][kRowTiles][4] = {};
+  int rounds = ceil_div(columns, kRoundColumns);
+  // A loop that could be skipped makes the compiler hold the epilogue's addresses through it, and spill.
 #pragma unroll 1
-  for (int round = ceil_div(columns, kRoundColumns); round > 0; --round) {
+  do {
 #pragma unroll
     for (int d = 0; d < S::kDepth; ++d) {
 #pragma unroll
@@ -130,7 +132,7 @@ __global__ void __launch_bounds__(kWarps* kWarp, kRowTiles <= 2 ? 2 : 1)
     for (int g = 0; g < S::kGroups; ++g) readers[g].advance(kRoundSteps);
     in += kRoundColumns;
     columns_left -= kRoundColumns;
-  }
+  } while (--rounds > 0);
 
 #pragma unroll
   for (int g = 0; g < S::kGroups; ++g) {

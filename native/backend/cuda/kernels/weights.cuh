@@ -10,7 +10,7 @@ template <WeightFormat kFormat>
 class WeightReader {
   static constexpr int kVectors = words_per_piece(kFormat);
   static constexpr bool kPlain = kFormat == WeightFormat::kBf16;
-  static constexpr int kVectorStride = kPlain ? 4 : kWarp;
+  static constexpr int kVectorStride = 4;  // a row's lanes
 
  public:
   // A lane's four pieces of one step.
@@ -20,13 +20,9 @@ class WeightReader {
 
   __device__ void open(const WeightView& weights, int group, int step) {
     const int row = group * kGroupRows + lane_index() / 4;
-    at_ = static_cast<const uint4*>(weights.data);
-    if constexpr (kPlain) {
-      at_ += static_cast<size_t>(row) * (weights.columns / kPieceColumns) + lane_index() % 4;
-    } else {
-      at_ += static_cast<size_t>(group) * ceil_div(weights.columns, kStepColumns) * kVectors * kWarp + lane_index();
-      factor_ = weights.factors[row].bits * 0x10001u;
-    }
+    at_ = static_cast<const uint4*>(weights.data) + static_cast<size_t>(row) * row_vectors(kFormat, weights.columns) +
+          lane_index() % 4;
+    if constexpr (!kPlain) factor_ = weights.factors[row].bits * 0x10001u;
     advance(step);
   }
 

@@ -4,7 +4,7 @@
 #include <cuda_runtime.h>
 
 enum cublasStatus_t { CUBLAS_STATUS_SUCCESS, CUBLAS_STATUS_INVALID_VALUE, CUBLAS_STATUS_NOT_SUPPORTED };
-enum cudaDataType { CUDA_R_32F, CUDA_R_16BF };
+enum cudaDataType { CUDA_R_32F, CUDA_R_16BF, CUDA_R_8F_E4M3 };
 enum cublasComputeType_t { CUBLAS_COMPUTE_32F };
 enum cublasOperation_t { CUBLAS_OP_N, CUBLAS_OP_T };
 enum cublasLtEpilogue_t { CUBLASLT_EPILOGUE_DEFAULT = 1, CUBLASLT_EPILOGUE_BIAS = 4 };
@@ -33,7 +33,7 @@ using cublasLtMatmulPreference_t = struct HostPreference*;
 // Holds only for the problem that it was chosen for.
 struct cublasLtMatmulAlgo_t {
   uint64_t m, n, k;
-  cudaDataType out_type;
+  cudaDataType in_type, out_type;
   uint32_t epilogue;
   uint32_t alignment;
 
@@ -64,7 +64,8 @@ cublasStatus_t cublasLtMatmulPreferenceSetAttribute(cublasLtMatmulPreference_t p
                                                     cublasLtMatmulPreferenceAttributes_t attribute, const void* value,
                                                     size_t bytes);
 
-// Finds nothing for a float32 output with a bias and an odd number of columns, so that both outcomes are tested.
+// So that both outcomes are tested, it finds nothing for a float32 output with a bias and an odd number of columns,
+// or for FP8 with eight rows of output.
 cublasStatus_t cublasLtMatmulAlgoGetHeuristic(cublasLtHandle_t, cublasLtMatmulDesc_t operation,
                                               cublasLtMatrixLayout_t a, cublasLtMatrixLayout_t b,
                                               cublasLtMatrixLayout_t c, cublasLtMatrixLayout_t d,
