@@ -2,12 +2,14 @@
 import { deepStrictEqual } from 'node:assert'
 import { readFileSync } from 'node:fs'
 import { findTool } from './build.mjs'
+import { drift, forcedLogprobs, inlineImage } from './drift.mjs'
 import { built, complete, node, run, withServer } from './processes.mjs'
 import { Skipped } from './report.mjs'
 import { root } from './source-hash.mjs'
 
-export const KIT = 'test/fixtures/conformance'
+const KIT = 'test/fixtures/conformance'
 export const KIT_MODEL = `${root}/${KIT}/checkpoint`
+export const KIT_PHOTO = `${root}/${KIT}/images/large.jpg`
 const SMALL_POOL = ['--kv-cache-tokens', '8192', '--threads', '4']
 
 const lastLines = (text, count) => text.trim().split('\n').slice(-count).join('; ')
@@ -33,7 +35,7 @@ function conformance (step, flags) {
 }
 
 async function graphAgainstEager (step) {
-  const inline = (key, value) => key === 'url' ? `data:image/*;base64,${readFileSync(`${root}/${KIT}/${value}`, 'base64')}` : value
+  const inline = (key, value) => key === 'url' ? inlineImage(`${root}/${KIT}/${value}`) : value
   const cases = JSON.parse(readFileSync(`${root}/${KIT}/cases.json`, 'utf8'), inline)
   const replies = flags => withServer(step, KIT_MODEL, [...SMALL_POOL, ...flags], async url => {
     const choices = []
@@ -45,6 +47,17 @@ async function graphAgainstEager (step) {
   })
   deepStrictEqual(await replies([]), await replies(['--cuda-tuning', 'eager']))
   return `${cases.length} replies have the same log-probabilities and latent vectors, bit for bit`
+}
+
+/** Inputs rounded as the weights are add at most as much error again, in squares: √2 times the drift. */
+async function fp8Inputs (step) {
+  const logprobs = (...flags) => withServer(step, KIT_MODEL, [...SMALL_POOL, ...flags], url => forcedLogprobs(step, url, KIT_PHOTO))
+  const exact = await logprobs()
+  const weights = drift(await logprobs('--quantization', 'fp8'), exact)
+  const inputs = drift(await logprobs('--quantization', 'fp8', '--cuda-tuning', 'fp8-inputs'), exact)
+  const detail = `${weights.toFixed(3)} nats from bf16 with FP8 weights, and ${inputs.toFixed(3)} with FP8 inputs too`
+  if (inputs === weights || !(inputs < 2 * weights)) throw new Error(detail)
+  return detail
 }
 
 export async function requireTransformers (step) {
@@ -60,21 +73,22 @@ async function againstTransformers (step, model, memoryMib) {
   // The rehearsal's tiny model soon opens long spans, in which any bf16 run drifts a nat from float32.
   const steps = step.rehearse ? 4 : 16
   return withServer(step, model, SMALL_POOL, async url => lastLines(await run(step, 'python3', [
-    'bench/compare-transformers.py', model, `${KIT}/images/large.jpg`, '--url', url, '--max-tokens', String(steps),
+    'bench/compare-transformers.py', model, KIT_PHOTO, '--url', url, '--max-tokens', String(steps),
     '--device', memoryMib >= MIB_FOR_BOTH_MODELS ? 'cuda' : 'cpu'
   ]), 2))
 }
 
-/** @returns {Record<string, (step: object) => Promise<string>>} */
-export function checks ({ hopper, rehearse, model, memoryMib }) {
-  const kernels = ['cuda', 'packed', ...hopper ? ['wgmma'] : []]
-  const servers = [[], ['--max-batch-tokens', '37'], ['--pack-weights']]
-  if (hopper) servers.push(['--cuda-tuning', 'overlap'], ['--cuda-tuning', 'wgmma'])
+/** @returns {Record<string, (step: object) => Promise<string>>} in order of importance, since few may run at once */
+export function checks ({ hopper, hasFp8, rehearse, model, memoryMib }) {
+  const kernels = ['cuda', 'packed', 'fused', ...hopper ? ['wgmma'] : [], ...hasFp8 ? ['fp8_inputs'] : []]
+  const tunings = ['fuse-norms', ...hopper ? ['wgmma', 'overlap,fuse-norms'] : []]
+  const servers = [[], ['--max-batch-tokens', '37'], ['--pack-weights'], ...tunings.map(tuning => ['--cuda-tuning', tuning])]
   return Object.fromEntries([
+    ['logits against transformers', step => againstTransformers(step, model, memoryMib)],
     ...[...kernels, ...hopper && !rehearse ? ['overlap'] : []].map(target => [`operations ${target}`, step => operations(step, `*/${target}`)]),
     ...servers.map(flags => [['conformance', ...flags].join(' '), step => conformance(step, flags)]),
     ['graph against eager', graphAgainstEager],
-    ['logits against transformers', step => againstTransformers(step, model, memoryMib)],
-    ...['memcheck', 'racecheck'].flatMap(tool => kernels.map(target => [`${tool} ${target}`, step => sanitized(step, tool, target)]))
+    ...hasFp8 ? [['FP8 inputs against FP8 weights', fp8Inputs]] : [],
+    ...kernels.flatMap(target => ['memcheck', 'racecheck'].map(tool => [`${tool} ${target}`, step => sanitized(step, tool, target)]))
   ])
 }

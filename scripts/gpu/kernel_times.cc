@@ -31,14 +31,8 @@ class Timer {
     const MatrixShape shape{outputs / shrink_, columns / shrink_, epilogue == Epilogue::kSwiGlu, true};
     // Enough copies that none stays in L2.
     std::vector<std::unique_ptr<Matrix>> copies(shrink_ > 1 ? 1 : 1 + (300 << 20) / backend_->matrix_bytes(shape));
-    for (auto& copy : copies) {
-      copy = backend_->load_matrix(shape, [&](int first, int count, Bf16* out) {
-        for (int row = 0; row < count; ++row) {
-          std::copy_n(&noise_[(first + row) % 1024 * 1001], shape.columns, out + row * shape.columns);
-        }
-      });
-    }
-    for (const int batch : {1, 8, 16, 32, 2048}) {
+    for (auto& copy : copies) copy = load(shape);
+    for (const int batch : {1, 8, 16, 32, 64, 2048}) {
       const int rows = batch == 2048 ? batch / shrink_ : batch;
       const Bf16* in = filled(static_cast<size_t>(rows) * shape.columns);
       Bf16* out = filled(2 * static_cast<size_t>(rows) * shape.rows);
@@ -49,6 +43,36 @@ class Timer {
       if (batch == 2048) print(label + " (TFLOP/s)", 2e-12 * rows * shape.rows * shape.columns / seconds);
       if (batch != 2048) print(label + " (GB/s)", 1e-9 * static_cast<double>(backend_->matrix_bytes(shape)) / seconds);
     }
+  }
+
+  // For a 1080p image. With a bias or a float32 output, cuBLASLt may choose a slower kernel than the decoder gets.
+  void encoder_product(const std::string& name, int outputs, int columns, Epilogue epilogue) {
+    const int rows = 8160 / shrink_;
+    const MatrixShape shape{round_up(outputs / shrink_, 8), round_up(columns / shrink_, 8)};
+    const auto matrix = load(shape);
+    const Linear op{filled(rows * shape.columns), rows, matrix.get(), uploaded(std::vector(shape.rows, 0.1f)), epilogue,
+                    filled(2 * rows * shape.rows)};
+    const double seconds = time(1, [&](int) { backend_->run(op); });
+    print("encoder " + name + " (TFLOP/s)", 2e-12 * rows * shape.rows * shape.columns / seconds);
+  }
+
+  // A layer's products and norms as a decode step runs them, without its attention.
+  void layer(int rows) {
+    const int width = 4096 / shrink_, mlp = 12288 / shrink_;
+    const auto qkv = load({6144 / shrink_, width, false, true}), output = load({width, width, false, true});
+    const auto gate_up = load({2 * mlp, width, true, true}), down = load({width, mlp, false, true});
+    Bf16 *attended = filled(rows * width), *narrow = filled(rows * width), *wide = filled(rows * mlp);
+    float* residual = uploaded(std::vector<float>(rows * width));
+    const Norm norm{residual, rows, width, uploaded(std::vector(width, 0.03f)), nullptr, 1e-6f, narrow};
+    const double seconds = time(shrink_ > 1 ? 1 : 8, [&](int) {
+      backend_->run_together({Linear{attended, rows, output.get(), nullptr, Epilogue::kAddF32, residual},
+                              norm,
+                              {narrow, rows, gate_up.get(), nullptr, Epilogue::kSwiGlu, wide}});
+      backend_->run_together({Linear{wide, rows, down.get(), nullptr, Epilogue::kAddF32, residual},
+                              norm,
+                              {narrow, rows, qkv.get(), nullptr, Epilogue::kBf16, wide}});
+    });
+    print("a layer's products and norms x " + std::to_string(rows) + " (us)", 1e6 * seconds);
   }
 
   void attention(const std::string& name, HeadShape shape, int sequences, int rows, int length, bool causal) {
@@ -100,6 +124,14 @@ class Timer {
   }
 
  private:
+  std::unique_ptr<Matrix> load(MatrixShape shape) {
+    return backend_->load_matrix(shape, [&](int first, int count, Bf16* out) {
+      for (int row = 0; row < count; ++row) {
+        std::copy_n(&noise_[(first + row) % 1024 * 1001], shape.columns, out + row * shape.columns);
+      }
+    });
+  }
+
   // Seconds for each call of `work`: the median of five timings of a graph that makes `count` calls.
   double time(int count, const std::function<void(int)>& work) {
     const int key = next_key_++, launches = shrink_ > 1 ? 1 : 20;
@@ -161,7 +193,12 @@ void time_kernels(const std::string& format, const std::string& tuning, bool tin
   timer.product("output", 4096, 4096, Epilogue::kAddF32);
   timer.product("gate and up", 24576, 4096, Epilogue::kSwiGlu);
   timer.product("down", 4096, 12288, Epilogue::kAddF32);
+  for (const int rows : {1, 8}) timer.layer(rows);
   if (format == "bf16") {
+    timer.encoder_product("QKV", 3456, 1152, Epilogue::kBf16);
+    timer.encoder_product("output", 1152, 1152, Epilogue::kAddF32);
+    timer.encoder_product("up", 4304, 1152, Epilogue::kGeluTanh);
+    timer.encoder_product("down", 1152, 4304, Epilogue::kAddF32);
     timer.attention("encoder attention, 8160", kEncoderHeads, 1, 8160, 8160, false);
     timer.attention("encoder attention, 50176", kEncoderHeads, 1, 8448, 50176, false);
     timer.attention("prefill attention, 12544", kDecoderHeads, 1, 4096, 12544, true);

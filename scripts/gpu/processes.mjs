@@ -38,14 +38,15 @@ export async function run (step, command, args) {
 
 export const node = (step, args) => run(step, process.execPath, args)
 
-/** Calls `use(url)` while a server runs on the GPU. */
+/** Calls `use(url, engine)` while a server runs on the GPU. `engine` has its sizes. */
 export async function withServer (step, model, flags, use) {
   const args = [CLI, 'serve', '--device', 'cuda', '--port', '0', '--model', model, ...flags]
   const { child, exited, stop } = start(step, process.execPath, args)
   try {
     const [line] = await Promise.race([once(createInterface({ input: child.stdout }), 'line'), exited.then(() => [])])
     if (line === undefined) throw new Error('the server did not start')
-    return await use(JSON.parse(line).url)
+    const { url, engine } = JSON.parse(line)
+    return await use(url, engine)
   } finally {
     stop()
     await exited

@@ -43,7 +43,7 @@ const visible = process.env.CUDA_VISIBLE_DEVICES?.split(',')[0] ?? '0'
 const query = ['--query-gpu=name,compute_cap,driver_version,memory.total', '--format=csv,noheader,nounits', `--id=${visible}`]
 const [card, capability = '9.0', driver = 'none', memory = 0] = rehearse ? ['emulated'] : ask('nvidia-smi', ...query).split(', ')
 const model = options.model ? resolve(options.model) : rehearse ? KIT_MODEL : built('model-8b')
-const setting = { capability, hopper: capability === '9.0', rehearse, model, memoryMib: Number(memory) }
+const setting = { capability, hopper: capability === '9.0', hasFp8: Number(capability) >= 8.9, rehearse, model, memoryMib: Number(memory) }
 
 const ending = new AbortController()
 setTimeout(() => ending.abort(), options.seconds * 1000).unref()

@@ -1,5 +1,8 @@
 // How fast it is, through HTTP with `swimbird bench`. Each variant has the GPU to itself.
-import { requireTransformers } from './checks.mjs'
+import { readFileSync } from 'node:fs'
+import { join } from 'node:path'
+import { KIT_PHOTO, requireTransformers } from './checks.mjs'
+import { drift, forcedLogprobs } from './drift.mjs'
 import { built, CLI, complete, node, run, withServer } from './processes.mjs'
 
 const FULL_SIZE = { photo: '1920x1080', largest: '3584x3584', steps: 256, prompt: 128, load: 48 }
@@ -7,16 +10,30 @@ const REHEARSAL = { photo: '96x64', largest: '256x256', steps: 8, prompt: 16, lo
 const SYSTEM = 'Same on both.'
 // Random weights would otherwise emit broken UTF-8, which a stream holds back.
 const NO_BYTES = { logit_bias: Object.fromEntries(Array.from({ length: 256 }, (_, id) => [id, -100])) }
+// In nats. On the test checkpoint, other rounding gives under 0.02 and FP8 about 0.19.
+const ROUNDING_DRIFT = 0.1
 
-async function bench (step, url, flags) {
-  const common = ['--url', url, '--json', '--ignore-eos', '--system', SYSTEM, '--extra-body', JSON.stringify(NO_BYTES)]
+async function bench (step, url, flags, body = NO_BYTES) {
+  const common = ['--url', url, '--json', '--ignore-eos', '--system', SYSTEM, '--extra-body', JSON.stringify(body)]
   const own = Object.entries(flags).flatMap(([name, value]) => [`--${name}`, String(value)])
   return JSON.parse(await node(step, [CLI, 'bench', ...common, ...own])).runs[0]
 }
 
-async function decodeStep (step, url, { steps, prompt }, concurrency) {
+function decode (step, url, { steps, prompt }, concurrency, body) {
   const flags = { images: 0, 'prompt-tokens': prompt, 'max-tokens': steps, concurrency, requests: concurrency, warmup: concurrency }
-  return (await bench(step, url, flags)).per_token_ms.p50
+  return bench(step, url, flags, body)
+}
+
+const decodeStep = async (step, url, work, concurrency) => (await decode(step, url, work, concurrency)).per_token_ms.p50
+
+/** A reply that is one span, which is not allowed to close. */
+async function latentStep (step, url, work) {
+  const { latent_end_id: end } = JSON.parse(readFileSync(join(work.model, 'config.json'), 'utf8'))
+  if (end === undefined) return undefined // plain Qwen3-VL
+  const body = { reasoning_mode: 'vision', max_latent_tokens: work.steps, logit_bias: { [end]: -100 } }
+  const { per_token_ms: perStep, tokens } = await decode(step, url, work, 1, body)
+  if (tokens.latent !== work.steps - 1) throw new Error(`only ${tokens.latent} of ${work.steps} steps were latent`)
+  return perStep.p50
 }
 
 async function firstToken (step, url, size, requests) {
@@ -53,45 +70,62 @@ async function longestGap (step, url, { largest }) {
 /** The report's columns, with the project's targets for an H100. */
 export const FIGURES = {
   step_ms: { title: 'Step (ms)', target: '5.6; packed 4.4; fp8 3.0', measure: (...args) => decodeStep(...args, 1) },
+  latent_step_ms: { title: 'Latent step (ms)', target: 'the same', measure: latentStep },
   step_of_8_ms: { title: 'Step of 8 (ms)', target: 'within 15% of one', measure: (...args) => decodeStep(...args, 8) },
-  photo_ms: { title: 'First token, 1080p (ms)', target: '100', measure: (step, url, sizes) => firstToken(step, url, sizes.photo, 5) },
-  largest_ms: { title: 'First token, 12.8 MP (ms)', target: '1300', measure: (step, url, sizes) => firstToken(step, url, sizes.largest, 1) },
+  photo_ms: { title: 'First token, 1080p (ms)', target: '100', measure: (step, url, work) => firstToken(step, url, work.photo, 5) },
+  largest_ms: { title: 'First token, 12.8 MP (ms)', target: '1300', measure: (step, url, work) => firstToken(step, url, work.largest, 1) },
   requests_per_s: { title: '1080p, 64 tokens, 16 at once (requests/s)', target: '10', measure: throughput },
-  gap_ms: { title: 'Longest gap beside 12.8 MP (ms)', target: '60', measure: longestGap }
+  gap_ms: { title: 'Longest gap beside 12.8 MP (ms)', target: '60', measure: longestGap },
+  memory_gb: { title: 'Weights and scratch (GB)' },
+  drift: { title: 'Drift from the default (nats)' }
 }
 
 /** @returns {Record<string, (step: object) => Promise<string | void>>} in order of importance, since time may run out */
-export function timings ({ hopper, rehearse, model }) {
-  const sizes = rehearse ? REHEARSAL : FULL_SIZE
-  const server = (flags, names) => [['time', ...flags.length ? flags : ['default']].join(' '), step =>
-    withServer(step, model, flags, async url => {
-      for (const name of names) step.figures[name] = await FIGURES[name].measure(step, url, sizes)
+export function timings ({ hopper, hasFp8, rehearse, model }) {
+  const work = { ...rehearse ? REHEARSAL : FULL_SIZE, model }
+  let reference
+  const server = (flags, names, mostDrift = ROUNDING_DRIFT) => [['time', ...flags.length ? flags : ['default']].join(' '), step =>
+    withServer(step, model, flags, async (url, { weightBytes, scratchBytes }) => {
+      step.figures.memory_gb = (weightBytes + scratchBytes) / 1e9
+      const logprobs = await forcedLogprobs(step, url, KIT_PHOTO)
+      if (flags.length === 0) reference = logprobs
+      else if (reference) step.figures.drift = drift(logprobs, reference)
+      for (const name of names) step.figures[name] = await FIGURES[name].measure(step, url, work)
+      if ('drift' in step.figures && !(step.figures.drift <= mostDrift)) throw new Error(`it drifts by more than ${mostDrift} nats`)
     })]
   const kernels = (format, tuning) => [`kernels ${format} ${tuning}`.trim(), async step => {
     step.kernels = JSON.parse(await run(step, built('kernel_times'), [format, tuning, rehearse ? 'tiny' : 'full']))
   }]
+  const pictures = async step => { step.kernels = JSON.parse(await node(step, ['scripts/gpu/picture-times.mjs'])) }
   const transformers = async step => {
     await requireTransformers(step)
-    const args = ['scripts/gpu/time_transformers.py', model, rehearse ? 'cpu' : 'cuda', sizes.photo, sizes.largest]
+    const args = ['scripts/gpu/time_transformers.py', model, rehearse ? 'cpu' : 'cuda', work.photo, work.largest]
     Object.assign(step, JSON.parse(await run(step, 'python3', args)))
   }
-  const [all, steps] = [Object.keys(FIGURES), ['step_ms', 'step_of_8_ms']]
-  const onHopper = (...entries) => hopper ? entries : []
+  const all = Object.keys(FIGURES).filter(name => FIGURES[name].measure)
+  const steps = ['step_ms', 'step_of_8_ms']
+  const overall = [...steps, 'photo_ms', 'requests_per_s']
+  const when = (holds, ...entries) => holds ? entries : []
+  // All that the card has comes first, and then each variant alone, to show which of them paid.
+  const best = hopper ? 'overlap,wgmma,fuse-norms' : 'fuse-norms'
+  const fp8 = (tuning, names) => server(['--quantization', 'fp8', '--cuda-tuning', tuning], names, Infinity)
   return Object.fromEntries([
     server([], all),
-    ...onHopper(server(['--cuda-tuning', 'overlap,wgmma'], all)),
+    server(['--cuda-tuning', best], all),
+    server(['--pack-weights', '--cuda-tuning', best], overall),
+    ...when(hasFp8, fp8(`${best},fp8-inputs`, overall)),
     kernels('bf16', ''),
-    ...onHopper(kernels('bf16', 'overlap,wgmma')),
-    server(['--pack-weights'], [...steps, 'photo_ms']),
-    server(['--quantization', 'fp8'], [...steps, 'photo_ms']),
+    kernels('bf16', best),
     ['time transformers', transformers],
-    ...onHopper(
-      server(['--pack-weights', '--cuda-tuning', 'overlap'], steps),
-      server(['--quantization', 'fp8', '--cuda-tuning', 'overlap'], steps)
-    ),
+    ['time pictures on the host', pictures],
+    // Overlap changes no arithmetic, so any drift is a race.
+    ...when(hopper, server(['--cuda-tuning', 'overlap'], steps, 0)),
+    server(['--cuda-tuning', 'fuse-norms'], steps),
+    fp8(best, overall),
+    kernels('packed', best),
+    ...when(hasFp8, kernels('fp8', `${best},fp8-inputs`)),
+    kernels('fp8', best),
     kernels('bf16', 'small-rows=0'),
-    kernels('packed', ''),
-    kernels('fp8', ''),
-    server(['--cuda-tuning', 'eager'], steps)
+    server(['--cuda-tuning', 'eager'], steps, 0)
   ])
 }
