@@ -106,7 +106,7 @@ export function timings ({ hopper, hasFp8, rehearse, model }) {
   const steps = ['step_ms', 'step_of_8_ms']
   const overall = [...steps, 'photo_ms', 'requests_per_s']
   const when = (holds, ...entries) => holds ? entries : []
-  // All that the card has comes first, and then each variant alone, to show which of them paid.
+  // All that the card has comes first, and then fewer variants at a time, to show which of them paid.
   const best = hopper ? 'overlap,wgmma,fuse-norms' : 'fuse-norms'
   const fp8 = (tuning, names) => server(['--quantization', 'fp8', '--cuda-tuning', tuning], names, Infinity)
   return Object.fromEntries([
