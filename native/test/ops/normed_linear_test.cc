@@ -105,7 +105,7 @@ TEST_P(NormedLinearTest, EqualsItsThreeOperations) {
   }
 }
 
-TEST_P(NormedLinearTest, SumsAWideRow) { check({2, 8, 4120, 64}); }
+TEST_P(NormedLinearTest, SumsAWideRow) { check({2, 8, 6152, 64}); }
 
 TEST_P(NormedLinearTest, TakesEveryKindOfNorm) {
   check({.rows = 2, .columns = 40, .width = 72, .outputs = 64, .adds = false});
