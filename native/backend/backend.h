@@ -28,6 +28,7 @@ struct BackendInfo {
   int max_sequences;
   double flops_beside_decode;  // prefill or encoder work that a step may add before running streams notice
   bool kv_fills_memory;        // the device is ours alone, so the KV pool takes what is left
+  bool compresses_encoder;     // its weight formats cost nothing at large batches, so the encoder takes them too
 };
 
 // The largest arguments that operations will see, so that their workspace is allocated once.

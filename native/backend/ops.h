@@ -17,7 +17,7 @@ struct MatrixShape {
   int rows;  // outputs
   int columns;
   bool gated = false;        // the first half of the rows is the gate and the second the value
-  bool quantizable = false;  // may be stored in the format that BackendOptions::quantization names
+  bool quantizable = false;  // may be packed or quantized, as BackendOptions asks
   bool lookup = false;       // GatherInputs reads rows from it
 };
 

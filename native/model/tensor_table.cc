@@ -153,7 +153,7 @@ void TensorTable::add_stacked(Dense& to, const std::vector<Part>& parts, MatrixS
 }
 
 void TensorTable::add_biased(Dense& to, const std::string& module, int rows, int columns) {
-  add_stacked(to, {{module, rows}}, {.rows = 0, .columns = columns, .quantizable = backend_.info().device == "cpu"});
+  add_stacked(to, {{module, rows}}, {.rows = 0, .columns = columns, .quantizable = backend_.info().compresses_encoder});
   add_floats(to.bias, module + ".bias", {rows});
 }
 

@@ -23,7 +23,8 @@ class CpuBackend final : public Backend {
               .max_batch_tokens = 768,
               .max_sequences = 64,
               .flops_beside_decode = 50e9 * options.threads,
-              .kv_fills_memory = false},
+              .kv_fills_memory = false,
+              .compresses_encoder = true},
         pool_(options.threads) {}
 
   const BackendInfo& info() const override { return info_; }

@@ -67,7 +67,8 @@ class CudaBackend final : public Backend {
               .max_sequences = 128,
               // 40 ms at an estimate of attention's rate, the slowest part: 300 TFLOP/s on an H100's 132.
               .flops_beside_decode = 0.04 * device.multiprocessors * (device.major >= 9 ? 2.3e12 : 1.2e12),
-              .kv_fills_memory = true} {}
+              .kv_fills_memory = true,
+              .compresses_encoder = false} {}
 
   const BackendInfo& info() const override { return info_; }
 
