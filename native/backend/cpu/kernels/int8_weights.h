@@ -32,7 +32,7 @@ struct Int8Weights {
     using Input = int8_t;
     using Sum = I32;
     static constexpr int kPerWord = 4, kSteps = 1;
-    SB_INLINE static Sum unpack(U32 words, int) { return I32(words); }
+    SB_INLINE static Sum unpack(U32 words, int, bool) { return I32(words); }
     SB_INLINE static Sum multiply(Sum sum, const Input* in, Sum weights, int) {
       return Quads::dot(sum, weights, splat_word(in));
     }

@@ -3,7 +3,7 @@
 using Operand = Bf16;
 constexpr int kPairSteps = 1;
 
-SB_INLINE F32 unpack_pairs(U32 words, int) { return F32(words); }
+SB_INLINE F32 unpack_pairs(U32 words, int, bool) { return F32(words); }
 
 SB_INLINE F32 multiply_pairs(F32 sum, const Operand* pair, F32 weights, int) {
   return dot_pairs(sum, splat_word(pair), weights);

@@ -43,7 +43,7 @@ struct PairProducts {
   using Input = Operand;
   using Sum = F32;
   static constexpr int kPerWord = 2, kSteps = kPairSteps;
-  SB_INLINE static Sum unpack(U32 words, int step) { return unpack_pairs(words, step); }
+  SB_INLINE static Sum unpack(U32 words, int step, bool crowded) { return unpack_pairs(words, step, crowded); }
   SB_INLINE static Sum multiply(Sum sum, const Input* in, Sum weights, int step) {
     return multiply_pairs(sum, in, weights, step);
   }
@@ -52,6 +52,7 @@ struct PairProducts {
 template <int kRows, int kVectors, class Products = PairProducts>
 struct Tile {
   using Sum = typename Products::Sum;
+  static constexpr bool kCrowded = (kRows + 2) * kVectors > 2 * kTileRows;  // it leaves no register to spare
   Sum sums[kRows][kVectors];
 
   // Calls body(sum, row, first column).
@@ -65,7 +66,7 @@ struct Tile {
   template <int kStride, class WordOf>
   SB_INLINE void add_step(const typename Products::Input* a, int step, const WordOf& word_of) {
     Sum weights[kVectors];
-    unrolled<kVectors>([&](auto v) SB_FLAT { weights[v] = Products::unpack(word_of(v), step); });
+    unrolled<kVectors>([&](auto v) SB_FLAT { weights[v] = Products::unpack(word_of(v), step, kCrowded); });
     for_each([&](Sum& sum, int row, int column)
                  SB_FLAT { sum = Products::multiply(sum, a + row * kStride, weights[column / kLanes], step); });
   }
@@ -80,7 +81,7 @@ struct Tile {
       unrolled<Products::kSteps>([&](auto step) SB_FLAT {
         add_step<kStride>(a, step, [&](auto v) SB_FLAT { return load<U32>(b.at(v * kLanes)); });
         // Reload the words: a register to keep them in would push a sum out to memory.
-        asm volatile("" : "+r"(b.first));
+        if constexpr (kCrowded) asm volatile("" : "+r"(b.first));
       });
       b.first += b.word_bytes;
       a += Products::kPerWord;

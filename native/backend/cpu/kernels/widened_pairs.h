@@ -4,9 +4,9 @@
 using Operand = float;
 constexpr int kPairSteps = 2;
 
-SB_INLINE F32 unpack_pairs(U32 words, int step) {
-  static const volatile U32 kHighHalves = U32{} + 0xffff0000;  // volatile, so that it takes no register from the tile
-  return F32(step == 0 ? words << 16 : words & kHighHalves);
+SB_INLINE F32 unpack_pairs(U32 words, int step, bool crowded) {
+  static const volatile U32 kHighHalves = U32{} + 0xffff0000;  // volatile, so that it takes no register
+  return F32(step == 0 ? words << 16 : crowded ? words & kHighHalves : words & 0xffff0000);
 }
 
 SB_INLINE F32 multiply_pairs(F32 sum, const Operand* pair, F32 weights, int step) {
