@@ -61,7 +61,7 @@ export class ChoiceBuilder {
   push (step: Step): Delta {
     const { token } = step
     const { latentTokens, eosTokens, minTokens, maxTokens, ignoreEos } = this.#rules
-    const delta: Delta = { index: this.#index, tokenId: token, content: '', reasoning: '' }
+    const delta: Delta = { index: this.#index, tokenId: token, content: '', reasoning: '', blocks: [] }
     const count = this.#tokenIds.push(token)
     this.#parser.stop.armed = count >= minTokens
     let ended = false
@@ -85,6 +85,8 @@ export class ChoiceBuilder {
     const { content, reasoning } = this.#parser.take()
     delta.content = content
     delta.reasoning = reasoning
+    if (reasoning !== '') delta.blocks.push({ type: 'reasoning', text: reasoning })
+    if (content !== '') delta.blocks.push({ type: 'content', text: content })
     if (isLast) delta.finished = this.#choice(ended || this.metStopString ? 'stop' : 'length')
     return delta
   }

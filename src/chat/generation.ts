@@ -31,7 +31,7 @@ export class RunningGeneration implements Generation {
   readonly #result: Promise<Completion>
   #settle!: { resolve: (completion: Completion) => void; reject: (reason: unknown) => void }
   #unfinished: number
-  #cachedTokens = 0
+  cachedTokens = 0
   #extraBytes = 0
   #failure: { reason: unknown } | undefined
   #deltas: Delta[] = []
@@ -121,7 +121,7 @@ export class RunningGeneration implements Generation {
       return
     }
     // The other samples reuse the first one's prefill, which is no saving on the request's prompt.
-    if (index === 0) this.#cachedTokens = step.cachedTokens ?? this.#cachedTokens
+    if (index === 0) this.cachedTokens = step.cachedTokens ?? this.cachedTokens
     const delta = builder.push(step)
     if (this.#reader === 'result') this.#droppedDeltas = true
     else this.#deltas.push(delta)
@@ -131,7 +131,7 @@ export class RunningGeneration implements Generation {
     if (builder.metStopString) this.#cancels[index]?.()
     if (--this.#unfinished > 0) return
     this.#signal?.removeEventListener('abort', this.#onAbort)
-    this.#settle.resolve({ choices: this.#choices, cachedTokens: this.#cachedTokens })
+    this.#settle.resolve({ choices: this.#choices, cachedTokens: this.cachedTokens })
   }
 
   #fail (reason: unknown): void {

@@ -1,27 +1,80 @@
 // What a loaded model offers, free of HTTP and of OpenAI's wire names.
 import type { Engine } from '../engine/types.ts'
+import type { Account } from '../memory/account.ts'
 
-export type ReasoningMode = 'text' | 'vision' | 'interleaved'
-
-/** `source` names the part in error messages, such as `messages[0].content[1]`. */
-export type ContentPart = { type: 'text', text: string } | { type: 'image', data: Uint8Array, source?: string }
-
-export interface Message {
-  role: 'system' | 'user' | 'assistant'
-  content: string | readonly ContentPart[]
-}
-
-/** A conversation, or raw text that gets no template and whose reply is not parsed for tags. */
-export type Input = { messages: readonly Message[] } | { text: string } | { tokens: readonly number[] }
+export const REASONING_MODES = ['text', 'vision', 'interleaved'] as const
+export type ReasoningMode = (typeof REASONING_MODES)[number]
 
 export interface PixelBounds {
   minPixels?: number
   maxPixels?: number
 }
 
+/** `source` names the part in error messages, such as `messages[0].content[1]`. */
+export type MediaPart = PixelBounds & { source?: string } & (
+  | { type: 'image', data: Uint8Array }
+  | { type: 'video' | 'file', data: Uint8Array }
+  | { type: 'frames', frames: readonly Uint8Array[] }
+)
+
+export type ContentPart = { type: 'text', text: string } | MediaPart
+
+export type JsonSchema = Record<string, unknown>
+
+export interface Tool {
+  name: string
+  description?: string
+  parameters?: JsonSchema
+  /** Refuse a schema that cannot be enforced whole. */
+  strict?: boolean
+}
+
+export interface ToolCall {
+  /** Unique in a reply. Optional in a conversation. */
+  id?: string
+  name: string
+  /** JSON text. */
+  arguments: string
+}
+
+export interface Message {
+  role: 'system' | 'user' | 'assistant' | 'tool'
+  content: string | readonly ContentPart[]
+  /** An assistant's. */
+  toolCalls?: readonly ToolCall[]
+  /** Which call a tool's message answers. */
+  toolCallId?: string
+}
+
+export interface Conversation {
+  messages: readonly Message[]
+  tools?: readonly Tool[]
+  /** False leaves the model's own system prompt out. */
+  defaultSystemPrompt?: boolean
+  addGenerationPrompt?: boolean
+  continueFinalMessage?: boolean
+  templateVariables?: Record<string, unknown>
+}
+
+/** A conversation, or raw text that gets no template and whose reply is not parsed for tags. */
+export type Input = Conversation | { text: string } | { tokens: readonly number[] }
+
+/** What the answer must be. `json` without a schema is any object, and `grammar` is GBNF. */
+export type AnswerFormat =
+  | { type: 'json', schema?: JsonSchema }
+  | { type: 'regex', pattern: string }
+  | { type: 'choice', choices: readonly string[] }
+  | { type: 'grammar', grammar: string }
+
+export type ToolChoice = 'auto' | 'none' | 'required' | { name: string }
+
+/** What error messages call an option or a part of the input, where a caller's name for it is not the usual one. */
+export type FieldNames = Partial<Record<keyof GenerateOptions | keyof Conversation | 'prompt', string>>
+
 /** Unset sampling fields take the checkpoint's defaults. */
 export interface GenerateOptions extends PixelBounds {
   n?: number
+  /** A ceiling: the end of the context also ends a reply. -1 is none. */
   maxTokens?: number
   minTokens?: number
   ignoreEos?: boolean
@@ -35,6 +88,19 @@ export interface GenerateOptions extends PixelBounds {
   repetitionPenalty?: number
   logitBias?: ReadonlyMap<number, number>
   stop?: readonly string[]
+  stopTokens?: readonly number[]
+  includeStopString?: boolean
+  /** False writes control tokens into the text. */
+  skipSpecialTokens?: boolean
+  format?: AnswerFormat
+  toolChoice?: ToolChoice
+  parallelToolCalls?: boolean
+  /** False has the answer come at once. */
+  thinking?: boolean
+  /** Most reasoning and latent steps. */
+  thinkingBudget?: number
+  /** Frames taken from each second of a video. */
+  fps?: number
   /** Unset for no log-probabilities; 0 for the sampled token's alone. */
   topLogprobs?: number
   reasoningMode?: ReasoningMode | 'auto'
@@ -46,9 +112,13 @@ export interface GenerateOptions extends PixelBounds {
   signal?: AbortSignal
   /** Called once the request is checked, with the bytes that its decoded images will hold. Throw to refuse it. */
   beforeDecode?: (pixelBytes: number) => void
+  /** Is charged for the tokens, decoding, pixels, embeddings and reply that the request holds. */
+  account?: Account
+  names?: FieldNames
 }
 
-export type TokenizeOptions = Pick<GenerateOptions, 'minPixels' | 'maxPixels' | 'cacheScope' | 'signal'>
+export type TokenizeOptions =
+  Pick<GenerateOptions, 'minPixels' | 'maxPixels' | 'fps' | 'thinking' | 'cacheScope' | 'signal' | 'account' | 'names'>
 
 export interface LatentMap {
   rows: number
@@ -66,7 +136,8 @@ export interface LatentSegment {
   maps?: LatentMap[]
 }
 
-export type TraceSegment = { type: 'reason' | 'answer', text: string } | LatentSegment
+/** `tagged` says whether the text lay inside `<answer>` tags. */
+export type TraceSegment = { type: 'reason', text: string } | { type: 'answer', text: string, tagged?: boolean } | LatentSegment
 
 export interface TokenLogprob {
   token: string
@@ -80,16 +151,29 @@ export interface LogprobEntry extends TokenLogprob {
 
 export interface Choice {
   index: number
-  finishReason: 'stop' | 'length'
+  finishReason: 'stop' | 'length' | 'tool_calls'
+  /** The stop string or stop token that ended it. */
+  stoppedBy?: string | number
   content: string
   reasoning: string
+  /** Absent without any. With `length`, the last one's arguments may be cut short. */
+  toolCalls?: Array<Required<ToolCall>>
   reasoningMode: ReasoningMode
   latentLength: number
   trace: TraceSegment[]
   tokenIds: number[]
   reasoningTokens: number
+  /** Built when first read. */
   logprobs?: LogprobEntry[]
+  /** The same entries, made one at a time from a compact table. */
+  logprobTable?: Iterable<LogprobEntry>
 }
+
+/** A piece of a reply. `call` opens the call at `index`, and `arguments` extends it. */
+export type BlockEvent =
+  | { type: 'reasoning' | 'content', text: string }
+  | { type: 'call', index: number, id: string, name: string }
+  | { type: 'arguments', index: number, text: string }
 
 /** What one step added to a choice. Joined, `content` and `reasoning` equal the finished choice's. */
 export interface Delta {
@@ -97,6 +181,8 @@ export interface Delta {
   tokenId: number
   content: string
   reasoning: string
+  /** The same text and any calls, in the order written. */
+  blocks: BlockEvent[]
   /** On a latent step: which span, and its length so far. */
   latent?: { span: number, length: number }
   logprob?: LogprobEntry
@@ -118,6 +204,8 @@ export interface Completion {
 /** Iterating gives the deltas as they come, in batches of all that are ready; leaving the loop early cancels. */
 export interface Generation extends AsyncIterable<Delta[]> {
   readonly prompt: Prompt
+  /** Prompt tokens that came from the prefix cache. Known from the first delta on. */
+  readonly cachedTokens: number
   /** Rejects if the signal aborts or the engine dies. */
   result: () => Promise<Completion>
 }

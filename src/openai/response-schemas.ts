@@ -4,7 +4,7 @@ import { oneOf } from './request-schemas.ts'
 
 const orNull = <T extends TSchema>(schema: T): TUnion<[T, TNull]> => Type.Union([schema, Type.Null()])
 const TokenIdsSchema = Type.Array(Type.Integer())
-const FinishReasonSchema = oneOf('stop', 'length')
+const FinishReasonSchema = oneOf('stop', 'length', 'tool_calls')
 
 const TraceSegmentSchema = Type.Union([
   Type.Object({ type: oneOf('reason', 'answer'), text: Type.String() }),
