@@ -8,7 +8,7 @@ import { delimiter, dirname, join } from 'node:path'
 
 const root = join(import.meta.dirname, '..')
 const { CMAKE_BUILD_PARALLEL_LEVEL, CUDACXX, CUDA_HOME, CUDA_PATH, PATH = '', SWIMBIRD_CUDA = 'auto' } = process.env
-const jobs = CMAKE_BUILD_PARALLEL_LEVEL ?? String(availableParallelism())
+const jobs = CMAKE_BUILD_PARALLEL_LEVEL || String(availableParallelism())
 
 /** @param {string} message @returns {never} */
 function stop (message) {
