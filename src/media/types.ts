@@ -1,0 +1,48 @@
+// What a prompt needs of pictures, documents and video.
+import type { Account } from '../memory/account.ts'
+
+export interface Size {
+  width: number
+  height: number
+}
+
+export interface PixelBounds {
+  minPixels?: number
+  maxPixels?: number
+}
+
+/** A file is read by its bytes: `image` and `file` both take pictures and PDFs. `source` names the part in errors. */
+export type MediaInput = PixelBounds & { source: string } & (
+  | { type: 'image' | 'video' | 'file', data: Uint8Array }
+  | { type: 'frames', frames: readonly Uint8Array[] }
+)
+
+/** Its pixel bounds give way to a part's own. All bounds and `fps` have been checked. */
+export interface MediaRequest extends PixelBounds {
+  fps?: number
+  /** Caches are shared only between equal scopes. */
+  cacheScope?: string
+  account?: Account
+  signal?: AbortSignal
+}
+
+/** One run of pad tokens: a still picture, a page, or a pair of frames. Its size is the one that the model sees. */
+export interface Picture extends Size {
+  tokens: number
+  frames: 1 | 2
+  /** Of its pixels. */
+  bytes: number
+  /** Equal digests and sizes mean equal pixels. */
+  digest: string
+  /** Of a pair: when it is shown, and the text that says so in the prompt. */
+  time?: { seconds: number, text: string }
+}
+
+/** A part whose headers have been read. */
+export interface Media {
+  source: string
+  isVideo: boolean
+  pictures: Picture[]
+  /** Each picture's RGB rows, in order, with a pair's frames one after the other. They may be shared, so must not be changed. */
+  decode: () => AsyncIterable<Uint8Array>
+}
