@@ -1,7 +1,7 @@
 // Writes a checkpoint of a real shape with random weights, for timing: node bench/make-checkpoint.mjs SHAPE DIR
 // It widens the test checkpoint, whose tokenizer and template it keeps.
-import { closeSync, cpSync, openSync, readFileSync, writeFileSync, writeSync } from 'node:fs'
 import { join } from 'node:path'
+import { copySideFiles, editJson, elements, writeWeights } from './checkpoint-format.mjs'
 
 const EIGHT_B = { layers: 36, width: 4096, mlp: 12288, heads: 32, tied: false, blocks: 27, vit: 1152, vitMlp: 4304, deepstack: [8, 16, 24] }
 const SHAPES = {
@@ -53,41 +53,28 @@ function tensorShapes () {
 let seed = 1
 const uniform = () => (seed = seed * 48271 % 2147483647) / 2147483647
 
-/** @param {string} file @returns {void} */
-function writeWeights (file) {
+/** @returns {import('./checkpoint-format.mjs').Tensor[]} */
+function randomTensors () {
   const bf16 = value => new Uint16Array(Float32Array.of(value).buffer)[1]
   const normal = () => 0.02 * Math.sqrt(-2 * Math.log(uniform())) * Math.cos(2 * Math.PI * uniform())
   const levels = Uint16Array.from({ length: 1 << 18 }, () => bf16(normal()))
   const noise = new Uint16Array(1 << 24).map(() => levels[Math.floor(uniform() * levels.length)])
-  const header = { __metadata__: { format: 'pt' } }
-  let end = 0
-  for (const [tensor, shape] of tensorShapes()) {
-    header[tensor] = { dtype: 'BF16', shape, data_offsets: [end, end += shape.reduce((bytes, side) => bytes * side, 2)] }
-  }
-  const json = JSON.stringify(header)
-  const text = json + ' '.repeat(-json.length & 7)
-  const descriptor = openSync(file, 'w')
-  writeSync(descriptor, BigUint64Array.of(BigInt(text.length)))
-  writeSync(descriptor, text)
-  for (const [tensor, { shape, data_offsets: [from, to] }] of Object.entries(header).slice(1)) {
-    const isNorm = shape.length === 1 && tensor.endsWith('.weight')
-    for (let left = (to - from) / 2; left > 0;) {
-      const values = isNorm ? new Uint16Array(left).fill(bf16(1)) : noise.subarray(Math.floor(uniform() * noise.length / 2))
-      left -= writeSync(descriptor, values.subarray(0, left)) / 2
+  return [...tensorShapes()].map(([name, shape]) => ({
+    name,
+    shape,
+    * values () {
+      const isNorm = shape.length === 1 && name.endsWith('.weight')
+      for (let left = elements(shape); left > 0;) {
+        const piece = isNorm ? new Uint16Array(left).fill(bf16(1)) : noise.subarray(Math.floor(uniform() * noise.length / 2))
+        yield piece.subarray(0, left)
+        left -= piece.length
+      }
     }
-  }
-  closeSync(descriptor)
+  }))
 }
 
-/** @param {string} file @param {(json: any) => void} change @returns {void} */
-function edit (file, change) {
-  const json = JSON.parse(readFileSync(join(folder, file), 'utf8'))
-  change(json)
-  writeFileSync(join(folder, file), JSON.stringify(json, null, 1))
-}
-
-cpSync(join(import.meta.dirname, '../test/fixtures/conformance/checkpoint'), folder, { recursive: true, filter: file => !file.includes('.safetensors') })
-edit('config.json', config => {
+copySideFiles(folder)
+editJson(join(folder, 'config.json'), config => {
   Object.assign(config, { max_latent_token: 32, tie_word_embeddings: tied })
   Object.assign(config.text_config, {
     num_hidden_layers: layers, hidden_size: width, intermediate_size: mlp, num_attention_heads: heads, num_key_value_heads: KV_HEADS, vocab_size: VOCABULARY, tie_word_embeddings: tied
@@ -96,10 +83,10 @@ edit('config.json', config => {
     depth: blocks, hidden_size: vit, intermediate_size: vitMlp, num_heads: 16, out_hidden_size: width, num_position_embeddings: POSITIONS, deepstack_visual_indexes: deepstack
   })
 })
-edit('preprocessor_config.json', config => { config.size = { shortest_edge: 65536, longest_edge: 16777216 } })
+editJson(join(folder, 'preprocessor_config.json'), config => { config.size = { shortest_edge: 65536, longest_edge: 16777216 } })
 // Every row of the embedding table gets a word, so that each step streams some text.
-edit('tokenizer.json', ({ model: { vocab }, added_tokens: added }) => {
+editJson(join(folder, 'tokenizer.json'), ({ model: { vocab }, added_tokens: added }) => {
   for (const { content, id } of added) vocab[content] = id
   for (let id = Object.keys(vocab).length; id < VOCABULARY; id++) vocab[`Ġt${id}`] = id
 })
-writeWeights(join(folder, 'model.safetensors'))
+writeWeights(folder, randomTensors())
