@@ -7,6 +7,7 @@
 #include <string>
 
 #include "backend/ops.h"
+#include "base/error.h"
 
 namespace swimbird {
 
@@ -16,6 +17,13 @@ struct BackendOptions {
   std::string quantization{};          // empty for exact weights; a back end refuses formats that it lacks
   std::optional<bool> pack_weights{};  // lossless; each back end has its default
   std::string tuning{};                // kernel variants, for a back end that has any
+
+  // Whether to pack, on a back end that would `by_default`.
+  bool packs(bool by_default) const {
+    if (quantization.empty()) return pack_weights.value_or(by_default);
+    if (pack_weights == true) fail<std::invalid_argument>("Weights can be packed or quantized, but not both");
+    return false;
+  }
 };
 
 // The back end's description, and the defaults that suit it.
@@ -29,6 +37,7 @@ struct BackendInfo {
   double flops_beside_decode;  // prefill or encoder work that a step may add before running streams notice
   bool kv_fills_memory;        // the device is ours alone, so the KV pool takes what is left
   bool compresses_encoder;     // its weight formats cost nothing at large batches, so the encoder takes them too
+  std::string driver{};        // for bug reports: the versions of what lies between us and the device
 };
 
 // The largest arguments that operations will see, so that their workspace is allocated once.
@@ -90,5 +99,11 @@ class Backend {
   virtual uint64_t mark() = 0;
   virtual void wait(uint64_t mark) = 0;
 };
+
+// What a weight of a large decoder matrix takes, for estimates made before there is a checkpoint to look at.
+inline double weight_bits(const Backend& backend) {
+  constexpr MatrixShape kShape{.rows = 4096, .columns = 4096, .quantizable = true};
+  return 8.0 * static_cast<double>(backend.matrix_bytes(kShape)) / kShape.rows / kShape.columns;
+}
 
 }  // namespace swimbird
