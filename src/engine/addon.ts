@@ -1,3 +1,5 @@
+import { execFileSync } from 'node:child_process'
+import { existsSync } from 'node:fs'
 import { createRequire } from 'node:module'
 import { join, resolve } from 'node:path'
 import type {
@@ -39,16 +41,24 @@ interface Addon {
 const packageRoot = join(import.meta.dirname, '../..')
 let loaded: Addon | undefined
 
-export function addon (): Addon {
+function addonFile (): string {
   // Like NODE_PATH, SWIMBIRD_ADDON says where code is, so it applies to the library as well as the command.
-  const file = resolve(process.env.SWIMBIRD_ADDON ?? join(packageRoot, 'build/swimbird.node'))
+  if (process.env.SWIMBIRD_ADDON !== undefined) return resolve(process.env.SWIMBIRD_ADDON)
+  const installed = join(packageRoot, 'build/swimbird.node')
+  if (existsSync(installed)) return installed
+  // npm may have skipped the install script.
+  const script = join(packageRoot, 'scripts/build-on-first-use.mjs')
+  return execFileSync(process.execPath, [script], { encoding: 'utf8', stdio: ['ignore', 'pipe', 'inherit'] }).trimEnd()
+}
+
+export function addon (): Addon {
   try {
-    loaded ??= createRequire(import.meta.url)(file) as Addon
+    loaded ??= createRequire(import.meta.url)(addonFile()) as Addon
     return loaded
   } catch (cause) {
     throw new Error(
       `The native engine did not load: ${(cause as Error).message.split('\n')[0]}\n` +
-      `npm may have skipped its install script. Build it with:\n  node "${join(packageRoot, 'scripts/build-native.mjs')}"`,
+      `Build it with:\n  node "${join(packageRoot, 'scripts/build-native.mjs')}"`,
       { cause }
     )
   }
