@@ -65,7 +65,7 @@ void fit_kv_pool(const EngineOptions& options, const BackendInfo& backend, size_
          gigabytes(use.scratch + headroom), ", KV cache of ", least * kPageTokens, " tokens ",
          gigabytes(least * page_bytes), "), but the ", backend.device, " has ", gigabytes(backend.available_bytes),
          " available. Lower --max-model-len, --kv-cache-tokens or --max-batch-tokens, use --quantization ",
-         backend.device == "cpu" ? "int8" : "fp8", ", or choose a smaller --model");
+         backend.device == "cpu" ? "int8 or int4" : "fp8", ", or choose a smaller --model");
   }
 
   const int64_t context_pages = ceil_div(std::max(limits.max_model_len, kUsualContext), kPageTokens);

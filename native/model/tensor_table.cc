@@ -29,7 +29,7 @@ void TensorTable::list_decoder(const DecoderConfig& config) {
     return MatrixShape{.rows = 0, .columns = columns, .gated = gated, .quantizable = true};
   };
   add_stacked(decoder.embeddings, {{root + "embed_tokens", config.vocabulary}},
-              {.rows = 0, .columns = width, .quantizable = config.tied, .lookup = true});
+              {.rows = 0, .columns = width, .quantizable = config.tied, .lookup = true, .delicate = true});
   if (!config.tied) add_stacked(decoder.untied_head, {{"lm_head", config.vocabulary}}, projection(width));
   add_norm(decoder.final_norm, root + "norm", width, false);
   add_array<Frequency>(decoder.frequencies, config.heads.size / 2,
@@ -153,7 +153,8 @@ void TensorTable::add_stacked(Dense& to, const std::vector<Part>& parts, MatrixS
 }
 
 void TensorTable::add_biased(Dense& to, const std::string& module, int rows, int columns) {
-  add_stacked(to, {{module, rows}}, {.rows = 0, .columns = columns, .quantizable = backend_.info().compresses_encoder});
+  add_stacked(to, {{module, rows}},
+              {.rows = 0, .columns = columns, .quantizable = backend_.info().compresses_encoder, .delicate = true});
   add_floats(to.bias, module + ".bias", {rows});
 }
 

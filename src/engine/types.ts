@@ -79,8 +79,10 @@ export interface EngineOptions {
   maxBatchTokens?: number
   /** Most sequences that run at once. The rest wait. */
   maxSequences?: number
-  quantization?: 'int8' | 'fp8'
+  quantization?: 'int8' | 'int4' | 'fp8'
   packWeights?: boolean
+  /** Whether to draft tokens and check several in a step. By default, on a CPU. */
+  speculation?: boolean
   /** CUDA kernel variants, as docs/gpu.md lists them. */
   tuning?: string
   /** Steps launched before the oldest is read. Defaults to the back end's choice. */

@@ -78,7 +78,7 @@ __device__ __forceinline__ void report_logprobs(Candidates<Score> candidates, Sa
 }
 
 // Logits are adjusted as they are read, which leaves the raw ones for the log-probabilities.
-__global__ void __launch_bounds__(kMostThreads) sample_kernel(const __grid_constant__ Sample op) {
+__global__ void __launch_bounds__(kMostThreads, 1) sample_kernel(const __grid_constant__ Sample op) {
   await_inputs();
   auto& shared = shared_memory<SampleShared>();
   const size_t slot_index = op.slot_indices[blockIdx.x];
