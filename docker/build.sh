@@ -1,5 +1,5 @@
 #!/usr/bin/env bash
-# Builds the sources in the current folder, and makes OUT: all that an image adds to its base, apart from Node.
+# Builds the sources in the current folder, and makes OUT: the folder that an image runs the server from.
 set -euo pipefail
 
 usage='usage: docker/build.sh cpu|cuda OUT'
@@ -12,20 +12,20 @@ case $backend in
 esac
 mkdir "$out"
 
-export CMAKE_CXX_COMPILER_LAUNCHER=ccache CMAKE_CUDA_COMPILER_LAUNCHER=ccache
-npm ci --foreground-scripts --no-audit --no-fund --prefer-offline
+export CMAKE_CXX_COMPILER_LAUNCHER=ccache CMAKE_CUDA_COMPILER_LAUNCHER=ccache CCACHE_BASEDIR=$PWD CCACHE_NOHASHDIR=1
+quietly=(--ignore-scripts --no-audit --no-fund --prefer-offline --loglevel=warn)
+npm ci "${quietly[@]}"
+node scripts/build-native.mjs
+node scripts/build-js.mjs
 
-cp -R --parents package.json package-lock.json dist build/swimbird.node models/demo "$out"
-cp docker/health.mjs "$out"
-
-# Installs the locked production packages, less the two that only compile the addon.
-(cd "$out" && npm uninstall --omit=dev --ignore-scripts --no-audit --no-fund --prefer-offline cmake-js node-addon-api)
-rm "$out/package-lock.json"
+# Leaves the locked production packages, less the two that only compile the addon.
+npm uninstall --omit=dev "${quietly[@]}" cmake-js node-addon-api
 # This package has a binary for each of thirteen platforms.
-find "$out/node_modules/tokenizers" -name '*.node' ! -name "*.linux-$(node -p process.arch)-gnu.node" -delete
+find node_modules/tokenizers -name '*.node' ! -name "*.linux-$(node -p process.arch)-gnu.node" -delete
 
-install -D "$(command -v tini-static)" "$out/bin/tini"
-chmod +x "$out/dist/cli/main.js"
+cp -R --parents package.json node_modules dist build/swimbird.node models/demo "$out"
+cp docker/health.mjs "$out"
+mkdir "$out/bin"
 ln -s ../dist/cli/main.js "$out/bin/swimbird"
 
 if [[ $backend == cuda ]]; then

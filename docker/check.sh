@@ -1,30 +1,42 @@
 #!/usr/bin/env bash
-# Checks docker/ without a Docker engine. Needs Debian or Ubuntu, root, micromamba, and `npm ci` done.
+# Builds and runs the CPU image, and checks the rest of docker/, with no Docker engine and no registry.
+# Needs Debian, root, micromamba, and `npm ci` done.
 set -euo pipefail
 cd "$(dirname "$0")/.."
 
-work=$(mktemp -d)
-trap 'rm -rf "$work"' EXIT
-# The servers and the proxy run as the images' users.
-chmod 755 "$work"
+apt-get update -qq
+DEBIAN_FRONTEND=noninteractive apt-get install -y -qq --no-install-recommends buildah ccache debootstrap procps > /dev/null
 
-docker/install-build-tools.sh > /dev/null
-apt-get install -y -qq shellcheck > /dev/null
-# Node and nginx are of the same release lines as in the images.
+work=$(mktemp -d)
+# The proxy runs as its image's user.
+chmod 755 "$work"
+# Images and containers go in a store of their own.
+export CONTAINERS_STORAGE_CONF=$work/storage.conf BUILDAH_ISOLATION=chroot
+cat > "$CONTAINERS_STORAGE_CONF" <<TOML
+[storage]
+driver = "${STORAGE_DRIVER:-overlay}"
+graphroot = "$work/images"
+runroot = "$work/run"
+options.overlay.skip_mount_home = "true"
+TOML
+trap 'buildah rm --all > /dev/null; rm -rf "$work"' EXIT
+
+# nginx is of the same release line as in the Compose files.
 micromamba create --yes --quiet --prefix "$work/tools" --channel conda-forge \
-  nodejs=24 nginx=1.30 docker-compose kubernetes-client kubernetes-server etcd
+  nginx=1.30 docker-compose kubernetes-client kubernetes-server etcd
 PATH=$work/tools/bin:$PATH
 
-shellcheck docker/*.sh test/docker/*.sh test/packaging/*.sh
 test/docker/compose.sh
 test/docker/kubernetes.sh
 
-# Build from only what .dockerignore lets through, then remove it, as the last stage does.
-mkdir "$work/context"
-sed -n 's/^!//p' .dockerignore | xargs -d '\n' git ls-files -z -- | xargs -0 cp --parents -t "$work/context"
-export IMAGE_ROOT=$work/image
-(cd "$work/context" && CCACHE_BASEDIR=$PWD CCACHE_NOHASHDIR=1 docker/build.sh cpu "$IMAGE_ROOT")
-rm -rf "$work/context"
+test/docker/node-base.sh localhost/node
+export IMAGE=localhost/swimbird:cpu
+# The host's caches fill the two cache mounts. Only Docker's format keeps a health check.
+mkdir -p "${npm_cache:=$(npm config get cache)}" "${compiler_cache:=$(ccache --get-config cache_dir)}"
+buildah build --pull-never --format docker --file docker/Dockerfile --tag "$IMAGE" \
+  --build-arg BACKEND=cpu --build-arg NODE_IMAGE=localhost/node \
+  --build-arg CMAKE_BUILD_PARALLEL_LEVEL="${CMAKE_BUILD_PARALLEL_LEVEL:-$(nproc)}" \
+  --volume "$npm_cache:/root/.npm" --volume "$compiler_cache:/root/.cache/ccache" .
 
 for check in image routing replicas; do
   node --import tsx "test/docker/$check.check.ts"

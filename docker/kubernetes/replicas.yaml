@@ -62,6 +62,10 @@ spec:
             capabilities: {drop: [ALL]}
           volumeMounts:
             - {name: models, mountPath: /cache}
+            - {name: temporary, mountPath: /tmp}
+      # A video is decoded from a temporary file.
+      volumes:
+        - {name: temporary, emptyDir: {}}
   volumeClaimTemplates:
     - metadata:
         name: models

@@ -1,26 +1,18 @@
-import { execFileSync } from 'node:child_process'
-import { readdirSync, readFileSync } from 'node:fs'
-import { join } from 'node:path'
+import { readFileSync } from 'node:fs'
 import OpenAI from 'openai'
 import t from 'tap'
-import { client, IMAGE_ROOT, startContainer } from './image.ts'
+import { client, shellOutput, startContainer } from './image.ts'
 import { freePort } from './processes.ts'
 
 t.setTimeout(300_000)
 
-/** What both base images have. */
-const BASE_LIBRARY = /^(ld-linux.*|lib(c|m|dl|rt|pthread|resolv|gcc_s|stdc\+\+)\.so\.\d+)$/
+const DEMO = new URL('../../models/demo/', import.meta.url)
 
-t.test('the binaries need no library that the image lacks', async t => {
-  const files = readdirSync(IMAGE_ROOT, { recursive: true })
-  const binaries = files.filter(file => /\.(node|so[.\d]*)$/.test(file))
-  t.ok(binaries.includes('build/swimbird.node'))
-  for (const binary of binaries) {
-    const needed = execFileSync('readelf', ['-d', join(IMAGE_ROOT, binary)], { encoding: 'utf8' })
-      .match(/(?<=Shared library: \[).*(?=\])/g)
-    t.same(needed.filter(name => !BASE_LIBRARY.test(name) && !binaries.some(file => file.endsWith(name))), [], binary)
-  }
-  t.same(files.filter(file => /^node_modules\/(cmake-js|typescript|tap)$/.test(file)), [], 'and it has no build tools')
+t.test('the image has its own user, who can write only to the cache, and no build tools', async t => {
+  t.equal(shellOutput(t, 'id -u'), '1000')
+  t.equal(shellOutput(t, 'find /cache /opt /usr/local -writable'), '/cache')
+  t.equal(shellOutput(t, 'command -v g++ cmake; ls /opt/swimbird/node_modules | grep -xE "cmake-js|typescript|tap"; true'), '')
+  t.match(shellOutput(t, 'ffprobe -version > /dev/null && ffmpeg -version'), /^ffmpeg version/)
 })
 
 t.test('the container loads, answers, and drains on SIGTERM', async t => {
@@ -29,9 +21,9 @@ t.test('the container loads, answers, and drains on SIGTERM', async t => {
   t.equal(await container.healthCheck(), 0)
 
   const { completions } = new OpenAI({ ...client, baseURL: `${container.url}/v1` }).chat
-  const samples = await (await fetch(`${container.url}/playground/samples.json`)).json()
-  const { image, question, answer } = samples.find(sample => sample.image)
-  const content = [{ type: 'image_url', image_url: { url: image } }, { type: 'text', text: question }]
+  const { image, question, answer } = JSON.parse(readFileSync(new URL('samples.json', DEMO))).find(sample => sample.image)
+  const url = `data:image/png;base64,${readFileSync(new URL(image, DEMO), 'base64')}`
+  const content = [{ type: 'image_url', image_url: { url } }, { type: 'text', text: question }]
   const request = { model: 'demo', temperature: 0, messages: [{ role: 'user', content }] }
   t.equal((await completions.create(request)).choices[0].message.content, answer)
   t.equal((await fetch(`${container.url}/v1/models`)).status, 401)

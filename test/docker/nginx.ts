@@ -39,7 +39,7 @@ export async function startProxy (t, replicaPort) {
   copyConfig('replicas.compose.conf', join(folder, 'replicas.conf'), {
     ':8000': `:${replicaPort}`, '127.0.0.11': `127.0.0.1:${await startDns(t, addresses)}`
   })
-  run(t, ['nginx', '-e', 'stderr', '-c', config], { uid: 101, env: { PATH: process.env.PATH } })
+  run(t, ['nginx', '-e', 'stderr', '-c', config], { uid: 101, gid: 101, env: { PATH: process.env.PATH } })
   const url = `http://127.0.0.1:${port}`
   await until('the proxy reaches a replica', async () => (await fetch(`${url}/health`)).ok)
   return { url, addresses }

@@ -22,7 +22,7 @@ export async function until (what, condition) {
   }
 }
 
-/** A folder that a container's user can write. */
+/** A folder that any user can write. */
 export function scratch (t) {
   const folder = mkdtempSync(join(tmpdir(), 'swimbird-'))
   chmodSync(folder, 0o777)
@@ -30,17 +30,17 @@ export function scratch (t) {
   return folder
 }
 
-/** Runs a command as a container would: with only the given environment, and not as root. */
-export function run (t, [command, ...args], { uid, env }) {
-  const user = process.getuid() === 0 ? { uid, gid: uid } : {}
-  const child = spawn(command, args, { env, cwd: '/', stdio: ['ignore', 'pipe', 'pipe'], ...user })
+/** Runs a command until the test ends, and shows its output if the test fails. `processToStop` is given its id. */
+export function run (t, [command, ...args], { processToStop = pid => pid, ...options } = {}) {
+  const child = spawn(command, args, { cwd: '/', stdio: ['ignore', 'pipe', 'pipe'], ...options })
   let log = ''
   for (const stream of [child.stdout, child.stderr]) stream.on('data', data => { log += data })
   const exited = once(child, 'close').then(([code, signal]) => code ?? signal)
+  const stop = () => (child.exitCode ?? child.signalCode) === null && process.kill(processToStop(child.pid), 'SIGTERM')
   t.teardown(async () => {
-    child.kill()
+    stop()
     await exited
     if (!t.passing()) console.error(log.slice(-2000))
   })
-  return { exited, stop: () => child.kill('SIGTERM') }
+  return { exited, stop }
 }
