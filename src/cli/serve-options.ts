@@ -14,7 +14,7 @@ export interface ServeFlags extends ModelFlags {
   allowedHost?: string[]
   allowPrivateImageUrls?: string[]
   maxQueue: number
-  maxQueueMib: number
+  maxQueueMib?: number
   maxBodyMib: number
   maxImages: number
   imageTimeout: number
@@ -82,7 +82,7 @@ export function addServeOptions (command: Command): Command {
     parse: (text: string, earlier: T) => T,
     fallback?: T
   ): Option => new Option(flags, description).argParser(parse).default(fallback)
-  const { maxQueue, maxQueueBytes, maxBodyBytes, maxImages, imageTimeoutSeconds, logLevel } = DEFAULT_SETTINGS
+  const { maxQueue, maxBodyBytes, maxImages, imageTimeoutSeconds, logLevel } = DEFAULT_SETTINGS
   const options = [
     option('--host <address>', 'where to listen', address, '127.0.0.1'),
     option('--port <n>', '0 picks a free one', wholeNumber(0, 65535), 8000),
@@ -98,9 +98,8 @@ export function addServeOptions (command: Command): Command {
     option('--max-queue <n>', 'most requests that wait for their first step', wholeNumber(1), maxQueue),
     option(
       '--max-queue-mib <n>',
-      'most memory for the bodies and pixels of open requests',
-      wholeNumber(1),
-      maxQueueBytes / MIB
+      'most memory for all that open requests hold (default: 2048 on a CPU, 4096 on a GPU)',
+      wholeNumber(1)
     ),
     option('--max-body-mib <n>', 'largest request, with its fetched images', wholeNumber(1, 2047), maxBodyBytes / MIB),
     option('--max-images <n>', 'most images in a request', wholeNumber(0), maxImages),
@@ -130,7 +129,7 @@ export function serverSettings (flags: ServeFlags): Partial<ServerSettings> {
     allowedHosts: flags.allowedHost ?? [],
     imageNetworks: flags.allowPrivateImageUrls ?? [],
     maxQueue: flags.maxQueue,
-    maxQueueBytes: flags.maxQueueMib * MIB,
+    maxQueueBytes: flags.maxQueueMib && flags.maxQueueMib * MIB,
     maxBodyBytes: flags.maxBodyMib * MIB,
     maxImages: flags.maxImages,
     imageTimeoutSeconds: flags.imageTimeout,

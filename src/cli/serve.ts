@@ -2,6 +2,7 @@ import { constants } from 'node:os'
 import { Command } from 'commander'
 import { isLoopback } from '../server/addresses.ts'
 import { checkPort, listen, resolveHost } from '../server/listener.ts'
+import { LogSink } from '../server/log-sink.ts'
 import { VERSION } from '../server/version.ts'
 import { addModelOptions, openModel } from './model-options.ts'
 import { banner } from './serve-banner.ts'
@@ -11,6 +12,8 @@ import { addServeOptions, type ServeFlags, serverSettings } from './serve-option
 const DRAIN_DELAY_SECONDS = 5
 /** `npm start` passes on a Ctrl-C that the terminal has already sent to us. */
 const ECHO_MILLISECONDS = 500
+/** Output that nobody reads would otherwise keep the process alive. */
+const LAST_LINES_MILLISECONDS = 1000
 
 const LISTEN_FAULTS: Record<string, string> = {
   EADDRINUSE: 'the port is in use. Choose another with --port',
@@ -65,7 +68,7 @@ async function serve (flags: ServeFlags): Promise<void> {
   const stopExitingAtOnce = onStopSignal(exitNow)
   const address = await checkedAddress(flags)
   const [model, { buildApp }] = await Promise.all([openModel(flags), import('../server/app.ts')])
-  const app = await buildApp(model, serverSettings(flags))
+  const app = await buildApp(model, { ...serverSettings(flags), logStream: new LogSink(process.stdout) })
   const { url, drain } = await listen(app, address, flags.port)
   const stopped = stopRequested()
   stopExitingAtOnce()
@@ -94,4 +97,5 @@ async function serve (flags: ServeFlags): Promise<void> {
   if (app.health.hasFailed) throw await app.health.failed
   await model.close()
   log.info('stopped')
+  setTimeout(() => process.exit(), LAST_LINES_MILLISECONDS).unref()
 }

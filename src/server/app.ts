@@ -4,17 +4,19 @@ import type { IncomingMessage } from 'node:http'
 import cors from '@fastify/cors'
 import Fastify, { type FastifyInstance, type FastifyReply, type FastifyRequest, LogController } from 'fastify'
 import type { Model } from '../chat/types.ts'
+import { Budget } from '../memory/budget.ts'
 import { browserCheck } from './access.ts'
 import { Admission } from './admission.ts'
 import { errors } from './errors.ts'
 import { Exchange, onClose, record } from './exchange.ts'
-import { sendClientError, sendError } from './failures.ts'
 import { Health } from './health.ts'
 import { Metrics } from './metrics.ts'
 import { modelRoutes } from './model-routes.ts'
 import { openApiDocument } from './openapi.ts'
 import { playground } from './playground/index.ts'
-import { DEFAULT_SETTINGS, type ServerSettings } from './settings.ts'
+import { sendClientError, sendError } from './send-error.ts'
+import { BUDGET_BYTES, DEFAULT_SETTINGS, type ServerSettings } from './settings.ts'
+import { dropSlowReaders } from './slow-readers.ts'
 
 export interface App {
   fastify: FastifyInstance
@@ -53,11 +55,6 @@ function createFastify ({ logLevel, logStream, clientTimeoutSeconds }: ServerSet
   })
 }
 
-/** A quiet socket is dropped only when the wait is for the client, not for the model. */
-function dropIfStalled ({ raw: request }: FastifyRequest, { raw: response }: FastifyReply): void {
-  if (!request.complete || request.socket.writableLength > 0) response.destroy()
-}
-
 function refuseUnknownRoute ({ server, method, url }: FastifyRequest, reply: FastifyReply): never {
   const [path = ''] = url.split('?')
   const allowed = ['GET', 'POST'].find(method => server.hasRoute({ method, url: path }))
@@ -69,11 +66,13 @@ function refuseUnknownRoute ({ server, method, url }: FastifyRequest, reply: Fas
 export async function buildApp (model: Model, overrides: Partial<ServerSettings> = {}): Promise<App> {
   const settings = { ...DEFAULT_SETTINGS, ...overrides }
   const fastify = createFastify(settings)
-  const admission = new Admission(settings)
-  const metrics = new Metrics(model.engine, admission)
+  const budget = new Budget(settings.maxQueueBytes ?? BUDGET_BYTES[model.engine.info.device])
+  const admission = new Admission(settings, budget)
+  const metrics = new Metrics(model, admission, settings)
   const health = new Health(model.engine, settings.stallSeconds)
   const checkBrowser = browserCheck(settings)
 
+  dropSlowReaders(fastify.server, budget, settings.clientTimeoutSeconds)
   health.failed.then(error => {
     fastify.log.fatal({ err: error }, 'engine failed')
     admission.shut(errors.engineFailed())
@@ -85,8 +84,9 @@ export async function buildApp (model: Model, overrides: Partial<ServerSettings>
   fastify.addHook('onRequest', (request, reply, done) => {
     request.exchange = new Exchange()
     reply.header('x-request-id', request.id)
-    reply.raw.on('timeout', () => dropIfStalled(request, reply))
-    onClose(request, reply, sent => {
+    // After the upload, a quiet socket is waiting for the model or is a slow reader's.
+    reply.raw.on('timeout', () => request.raw.complete || reply.raw.destroy())
+    onClose(request.raw, reply.raw, sent => {
       request.ticket?.close(sent ? undefined : errors.clientLeft())
       record(request, reply, sent, metrics)
     })

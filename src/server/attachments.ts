@@ -1,16 +1,28 @@
 import { decodeInline, isInline } from '../openai/data-url.ts'
 
+interface Attachment {
+  bytes: Buffer
+  isUrl: boolean
+  restore?: (text: Buffer) => string
+}
+
 /** Bytes that travel beside a request's JSON. A `cid:` URL stands for each, as in mail. */
 export class Attachments {
-  readonly #items = new Map<string, { bytes: Buffer, isUrl: boolean }>()
+  readonly #items = new Map<string, Attachment>()
 
   addFile (bytes: Buffer): string {
-    return this.#add(bytes, false)
+    return this.#add({ bytes, isUrl: false })
   }
 
-  /** `text` is the inside of a JSON string for which `isInline` holds. */
-  addInlineUrl (text: Buffer): string {
-    return this.#add(text, true)
+  /** `text` is the inside of a JSON string for which `isInline` holds. `restore` makes it a string again. */
+  addInlineUrl (text: Buffer, restore?: Attachment['restore']): string {
+    return this.#add({ bytes: text, isUrl: true, restore })
+  }
+
+  /** The string that the client sent, for a field that may hold either a file or text. */
+  text (value: string): string {
+    const item = this.#items.get(value)
+    return item?.restore?.(item.bytes) ?? value
   }
 
   /** The image that came with the request under this URL or inside it, if there is one. */
@@ -25,9 +37,9 @@ export class Attachments {
     return isInline(text) ? decodeInline(text) : undefined
   }
 
-  #add (bytes: Buffer, isUrl: boolean): string {
+  #add (item: Attachment): string {
     const url = `cid:${this.#items.size}`
-    this.#items.set(url, { bytes, isUrl })
+    this.#items.set(url, item)
     return url
   }
 }

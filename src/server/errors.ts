@@ -1,6 +1,7 @@
-// Every error that the server itself raises. The layers below raise InputError, which is always a 400.
+// The catalogue of errors: what each means, its status and its words. send-error.ts puts them on the wire.
 import type { FastifyError, FastifySchemaValidationError } from 'fastify'
 import { InputError } from '../input-error.ts'
+import { UnavailableError } from '../media/errors.ts'
 import type { ErrorResponse } from '../openai/response-schemas.ts'
 import { MIB } from './settings.ts'
 
@@ -11,6 +12,8 @@ const TYPES: Record<number, string> = {
   500: 'server_error',
   503: 'server_error'
 }
+
+const NO_MEMORY_CODES = new Set(['ENOMEM', 'ERR_MEMORY_ALLOCATION_FAILED'])
 
 export class ApiError extends Error {
   readonly status: number
@@ -42,6 +45,13 @@ const size = (bytes: number): string => (bytes >= MIB ? `${+(bytes / MIB).toFixe
 export const errors = {
   invalidJson: (what: string, cause: string) =>
     new ApiError(400, 'invalid_json', `${what} is not valid JSON: ${cause}`),
+  jsonTooComplex: (excess: string, param?: string) =>
+    new ApiError(
+      400,
+      'json_too_complex',
+      `The request's JSON has ${excess}${param ? `, a limit that it passes in \`${param}\`` : ''}.`,
+      param
+    ),
   invalidEncoding: (what: string) => new ApiError(400, 'invalid_encoding', `${what} is not UTF-8 text.`),
   invalidForm: (cause: string, param?: string) =>
     new ApiError(400, 'invalid_form', `The multipart form cannot be used: ${cause}.`, param),
@@ -59,12 +69,6 @@ export const errors = {
     new ApiError(400, 'image_fetch_failed', `${source}: the image could not be fetched: ${cause}.`, source),
   tooManyChoices: (count: number, limit: number) =>
     new ApiError(400, 'invalid_value', `\`n\` asks for ${count} choices in all, and the limit is ${limit}.`, 'n'),
-  replyTooLarge: (limit: number) =>
-    new ApiError(
-      400,
-      'reply_too_large',
-      `The reply has outgrown ${size(limit)}. Lower \`n\`, \`max_tokens\` or \`top_logprobs\`, or ask for no latents.`
-    ),
   malformedHttp: () => new ApiError(400, 'invalid_request', 'The request is not valid HTTP.'),
   invalidApiKey: () =>
     new ApiError(401, 'invalid_api_key', 'The API key is missing or wrong. Send it as "Authorization: Bearer KEY".'),
@@ -83,6 +87,13 @@ export const errors = {
     ),
   notFound: (method: string, path: string) =>
     new ApiError(404, 'not_found', `There is no ${method} ${path}. The routes are listed in /openapi.json.`),
+  modelNotFound: (name: string, served: string | readonly string[]) =>
+    new ApiError(
+      404,
+      'model_not_found',
+      `The model \`${name.slice(0, 200)}\` does not exist. This server has \`${[served].flat().join('`, `')}\`.`,
+      'model'
+    ),
   methodNotAllowed: (path: string, allowed: string) =>
     new ApiError(405, 'method_not_allowed', `${path} takes ${allowed}.`),
   requestTimeout: () => new ApiError(408, 'request_timeout', 'The request did not arrive in time.'),
@@ -93,7 +104,7 @@ export const errors = {
   compressedBody: () => new ApiError(415, 'unsupported_content_encoding', 'Send the body without Content-Encoding.'),
   queueFull: (limit: number) =>
     new ApiError(429, 'queue_full', `The queue of ${limit} requests is full. Try again shortly.`),
-  queueBytesFull: (limit: number) =>
+  budgetFull: (limit: number) =>
     new ApiError(
       429,
       'queue_full',
@@ -104,6 +115,9 @@ export const errors = {
   clientLeft: () => new ApiError(499, 'client_closed_request', 'The client closed the connection.'),
   internal: () =>
     new ApiError(500, 'internal_error', 'The server failed. Its log has the cause, under the request id.'),
+  outOfMemory: () => new ApiError(503, 'out_of_memory', 'The server has run out of memory. Try again shortly.'),
+  outOfFiles: () =>
+    new ApiError(503, 'out_of_file_descriptors', 'The server has run out of file descriptors. Try again shortly.'),
   engineFailed: () =>
     new ApiError(503, 'engine_failed', 'The engine has died or stalled, and the server is stopping.'),
   shuttingDown: () => new ApiError(503, 'shutting_down', 'The server is shutting down.')
@@ -136,10 +150,14 @@ function schemaError ({ keyword, instancePath, params, message }: FastifySchemaV
   return new ApiError(400, 'invalid_value', `\`${param}\` ${rule}.`, param)
 }
 
+/** The layers below raise InputError for the caller's faults, and UnavailableError or the system's own for the host's. */
 export function toApiError (error: unknown): ApiError {
   if (error instanceof ApiError) return error
   if (error instanceof InputError) return new ApiError(400, error.code, error.message, error.param)
-  const { validation, statusCode = 500, message } = error as FastifyError
+  if (error instanceof UnavailableError) return new ApiError(503, error.code, error.message)
+  const { validation, statusCode = 500, code, message } = error as FastifyError
+  if (code === 'EMFILE' || code === 'ENFILE') return errors.outOfFiles()
+  if (NO_MEMORY_CODES.has(code) || message === 'Array buffer allocation failed') return errors.outOfMemory()
   if (validation?.[0]) return schemaError(validation[0])
   return statusCode < 500 ? new ApiError(statusCode, 'invalid_request', message) : errors.internal()
 }

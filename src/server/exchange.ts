@@ -1,4 +1,5 @@
 // What the server knows about one request, from its headers to its last byte.
+import type { IncomingMessage, ServerResponse } from 'node:http'
 import type { FastifyReply, FastifyRequest } from 'fastify'
 import type { Usage } from '../openai/response-schemas.ts'
 import type { Ticket } from './admission.ts'
@@ -16,6 +17,7 @@ declare module 'fastify' {
 
 /** Polled all day, so logged only at the debug level. */
 const QUIET_ROUTES = new Set(['/health', '/metrics'])
+const LONGEST_PARAM = 128
 
 export class Exchange {
   readonly #start = performance.now()
@@ -37,20 +39,24 @@ export class Exchange {
 }
 
 /** Calls back once, when the reply has been sent or can no longer be. */
-export function onClose (request: FastifyRequest, reply: FastifyReply, callback: (sent: boolean) => void): void {
+export function onClose (request: IncomingMessage, response: ServerResponse, callback: (sent: boolean) => void): void {
   // A pipelined reply that still waits for its socket is not told when that closes.
-  const socket = reply.raw.socket ? undefined : request.raw.socket.setMaxListeners(0)
+  const socket = response.socket ? undefined : request.socket.setMaxListeners(0)
   let sent = false
+  let isOpen = true
   const close = (): void => {
+    // Once the reply has been given the socket, one emit can reach this twice.
+    if (!isOpen) return
+    isOpen = false
     socket?.off('close', close)
-    reply.raw.off('close', close)
+    response.off('close', close)
     callback(sent)
   }
   socket?.on('close', close)
-  reply.raw.on('finish', () => { sent = true }).on('close', close)
+  response.on('finish', () => { sent = true }).on('close', close)
 }
 
-/** Logs and counts a request. Messages and URLs can quote what the user sent, so only codes and routes are kept. */
+/** Logs and counts a request. Messages and URLs can quote what the user sent, so they are left out. */
 export function record (request: FastifyRequest, reply: FastifyReply, sent: boolean, metrics: Metrics): void {
   const { exchange } = request
   const error = exchange.error ?? (sent ? undefined : errors.clientLeft())
@@ -63,6 +69,7 @@ export function record (request: FastifyRequest, reply: FastifyReply, sent: bool
     route,
     status,
     code: error?.code,
+    param: error?.param?.slice(0, LONGEST_PARAM),
     key: exchange.scope || undefined,
     duration_ms: milliseconds(exchange.seconds),
     first_token_ms: milliseconds(exchange.firstTokenSeconds),

@@ -5,6 +5,7 @@ import { type AddressInfo, createServer, isIPv6, Server } from 'node:net'
 import { setTimeout as sleep } from 'node:timers/promises'
 import type { App } from './app.ts'
 import { errors } from './errors.ts'
+import { onClose } from './exchange.ts'
 
 export interface DrainTimes {
   /** How long new connections are still taken after /health turns to 503, while a load balancer catches up. */
@@ -58,10 +59,10 @@ export async function listen ({ fastify, health, admission }: App, host: string,
     lastActive = performance.now()
     socket.on('close', () => connections--)
   })
-  server.prependListener('request', (_request, response) => {
+  server.prependListener('request', (request, response) => {
     if (health.draining) response.shouldKeepAlive = false
     openRequests++
-    response.on('close', () => {
+    onClose(request, response, () => {
       openRequests--
       lastActive = performance.now()
     })

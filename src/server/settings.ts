@@ -3,14 +3,10 @@ export const MIB = 1 << 20
 export interface Limits {
   /** Requests that wait for their first step. */
   maxQueue: number
-  /** Bytes that all open requests hold: bodies, fetched images and resized pixels. */
-  maxQueueBytes: number
   /** One request's body and fetched images together. */
   maxBodyBytes: number
   /** The part of a body that is not images, which must be parsed in one go. */
   maxTextBytes: number
-  /** What one reply's log-probabilities, vectors and maps take in memory. */
-  maxReplyBytes: number
   maxImages: number
   maxImageRedirects: number
   imageTimeoutSeconds: number
@@ -19,6 +15,14 @@ export interface Limits {
 }
 
 export interface ServerSettings extends Limits {
+  /** The memory budget: all that open requests make the process hold. Defaults by device. */
+  maxQueueBytes?: number
+  /** The names that requests may give, of which clients see the first. With none, any name is served. */
+  servedNames: readonly string[]
+  /** Values, under the chat route's field names, for what a request leaves out. */
+  defaultRequest?: Record<string, unknown>
+  /** The model's ceiling on each picture, which is part of its fingerprint. */
+  maxPixels?: number
   /** With none, anyone who can connect is served. */
   apiKeys: readonly string[]
   /** Origins whose pages may use the server, or `*`. */
@@ -30,19 +34,21 @@ export interface ServerSettings extends Limits {
   /** One step longer than this means that the engine has stalled. Defaults by device. */
   stallSeconds?: number
   logLevel: string
-  logStream?: { write: (line: string) => void }
+  logStream?: { write: (line: string) => void, readonly dropped?: number }
 }
+
+/** A GPU runs more requests at once, and leaves the host's memory free of weights. */
+export const BUDGET_BYTES = { cpu: 2048 * MIB, cuda: 4096 * MIB }
 
 export const DEFAULT_SETTINGS: ServerSettings = {
   maxQueue: 1024,
-  maxQueueBytes: 2048 * MIB,
   maxBodyBytes: 256 * MIB,
   maxTextBytes: 8 * MIB,
-  maxReplyBytes: 512 * MIB,
   maxImages: 128,
   maxImageRedirects: 5,
   imageTimeoutSeconds: 20,
   clientTimeoutSeconds: 60,
+  servedNames: [],
   apiKeys: [],
   corsOrigins: [],
   allowedHosts: [],

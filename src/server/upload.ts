@@ -2,8 +2,11 @@
 import type { Readable } from 'node:stream'
 import type { Ticket } from './admission.ts'
 import { pace } from './read-pacer.ts'
+import { DEFAULT_SETTINGS } from './settings.ts'
 
-const FIRST_CAPACITY = 16384
+const FIRST_CAPACITY = 1 << 16
+/** A longer copy would hold up the event loop, so from here a sink of unknown length takes the usual body limit. */
+const LONGEST_COPY = 1 << 24
 
 /** On a refusal the stream is left open, since destroying a request would lose the reply that explains it. */
 export function readChunks (
@@ -39,9 +42,12 @@ export function readChunks (
 export class ByteSink {
   #buffer: Buffer
   #length = 0
+  readonly #expectedBytes: number
 
+  /** A length that is only declared allocates little: even untouched buffers make the collector run. */
   constructor (expectedBytes = 0) {
-    this.#buffer = Buffer.allocUnsafe(expectedBytes || FIRST_CAPACITY)
+    this.#expectedBytes = expectedBytes
+    this.#buffer = Buffer.allocUnsafe(Math.min(expectedBytes || Infinity, FIRST_CAPACITY))
   }
 
   get bytes (): Buffer {
@@ -51,12 +57,17 @@ export class ByteSink {
   readonly write = (chunk: Buffer): void => {
     const length = this.#length + chunk.length
     if (length > this.#buffer.length) {
-      const larger = Buffer.allocUnsafe(2 * length)
+      const larger = Buffer.allocUnsafe(this.#capacityFor(length))
       larger.set(this.bytes)
       this.#buffer = larger
     }
     this.#buffer.set(chunk, this.#length)
     this.#length = length
+  }
+
+  #capacityFor (length: number): number {
+    if (length <= this.#expectedBytes) return this.#expectedBytes
+    return 4 * length <= LONGEST_COPY ? 4 * length : Math.max(2 * length, DEFAULT_SETTINGS.maxBodyBytes)
   }
 }
 

@@ -63,8 +63,11 @@ export function rawRequest (url: string, options, body?: string): Promise<{ stat
   })
 }
 
+const keepComma = (label: string) => (label.startsWith(',') && label.endsWith(',') ? ',' : '')
+
+/** By name, without the prefix and the model's label. */
 export async function readMetrics (url: string): Promise<Record<string, number>> {
-  const text = await (await fetch(`${url}/metrics`)).text()
+  const text = (await (await fetch(`${url}/metrics`)).text()).replace(/,?model_name="[^"]*",?/g, keepComma).replaceAll('{}', '')
   return Object.fromEntries(
     [...text.matchAll(/^swimbird_(\S+) (\S+)$/gm)].map(([, name, value]) => [name, Number(value)])
   )

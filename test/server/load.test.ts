@@ -3,6 +3,7 @@ import { Agent } from 'node:http'
 import { connect } from 'node:net'
 import { setImmediate, setTimeout as sleep } from 'node:timers/promises'
 import t from 'tap'
+import { REQUEST_BYTES } from '../../src/server/admission.ts'
 import { MIB } from '../../src/server/settings.ts'
 import { loadTestModel, serveModel, startServer } from '../helpers/server.ts'
 import {
@@ -26,7 +27,7 @@ t.setTimeout(300_000)
 t.teardown(() => model.close())
 
 async function serve (t, settings = {}, served = model) {
-  const server = await serveModel(served, settings)
+  const server = await serveModel(served, { maxQueueBytes: 256 * MIB, ...settings })
   t.teardown(server.close)
   return server
 }
@@ -81,14 +82,14 @@ t.test('a client that leaves stops its work', async t => {
 
   const uploading = socketTo(url)
   uploading.write(`${head(1000)}{"messages":`)
-  await untilMetric(url, 'queue_bytes', 12)
+  await untilMetric(url, 'queue_bytes', REQUEST_BYTES + 12)
   uploading.destroy()
   await untilIdle(url)
 
   const form = socketTo(url)
   const part = '--b\r\ncontent-disposition: form-data; name="image"; filename="a"\r\n\r\nbytes'
   form.write(head(1000, 'content-type: multipart/form-data; boundary=b\r\n') + part)
-  await untilMetric(url, 'queue_bytes', part.length)
+  await untilMetric(url, 'queue_bytes', REQUEST_BYTES + part.length)
   form.destroy()
   await untilIdle(url)
 
@@ -140,8 +141,7 @@ t.test('sizes', async t => {
   const { url } = await serve(t, {
     maxBodyBytes: 2 * MIB,
     maxTextBytes: MIB,
-    maxQueueBytes: 3 * MIB,
-    maxReplyBytes: MIB
+    maxQueueBytes: 5.25 * MIB
   })
   const tooLarge = { status: 413, body: { error: { code: 'request_too_large', message: /2 MiB/ } } }
   const large = JSON.stringify(ask('a', [dataUrl(Buffer.alloc(12 * MIB))]))
@@ -171,14 +171,9 @@ t.test('sizes', async t => {
     'to a client that reads only after sending'
   )
 
-  t.match(await post(url, endless({ logprobs: true, top_logprobs: 20 })), {
-    status: 400,
-    body: { error: { code: 'reply_too_large' } }
-  })
-
   const uploads = [socketTo(url), socketTo(url)]
   for (const upload of uploads) upload.write(head(1.5 * MIB) + ' '.repeat(1.25 * MIB))
-  await untilMetric(url, 'queue_bytes', 2.5 * MIB)
+  await untilMetric(url, 'queue_bytes', 2.5 * MIB + 2 * REQUEST_BYTES)
   t.equal((await rawRequest(`${url}/health`, {})).status, 200)
   t.equal((await post(url, ask('a', [dataUrl(Buffer.alloc(MIB / 2))]))).status, 429, 'bodies are bounded together')
   const small = ask('a', [dataUrl(await flatPng(512, 512))], { max_tokens: 1 })
@@ -195,11 +190,11 @@ t.test('uploads take a small share of each turn of the event loop, which leaves 
   const uploads = Array.from({ length: 20 }, () => socketTo(url))
   for (const upload of uploads) upload.write(head(bytes.length + 1), () => upload.write(bytes))
   let most = 0
-  for (let seen = 0; seen < uploads.length * bytes.length; seen = app.admission.bytes) {
+  for (let seen = 0; seen < uploads.length * bytes.length; seen = app.admission.budget.used) {
     await setImmediate()
-    most = Math.max(most, app.admission.bytes - seen)
+    most = Math.max(most, app.admission.budget.used - seen)
   }
-  t.ok(most < MIB, `at most ${most} bytes in a turn`)
+  t.ok(most < MIB + uploads.length * REQUEST_BYTES, `at most ${most} bytes in a turn`)
   for (const upload of uploads) upload.destroy()
   await untilIdle(url)
 })

@@ -1,0 +1,62 @@
+// Ends a request with one of errors.ts's errors, in its route's shape, whatever state the connection is in.
+import { type OutgoingHttpHeaders, STATUS_CODES } from 'node:http'
+import type { Socket } from 'node:net'
+import type { FastifyReply, FastifyRequest } from 'fastify'
+import { ApiError, errors, toApiError } from './errors.ts'
+import { pace } from './read-pacer.ts'
+
+declare module 'fastify' {
+  interface FastifyContextConfig {
+    /** The route's shape for errors, if it is not OpenAI's. */
+    errorBody?: (error: ApiError) => object
+  }
+}
+
+const JSON_TYPE = 'application/json; charset=utf-8'
+
+/** Notes why a request failed, and stops its work. */
+export function fail (request: FastifyRequest, cause: unknown): ApiError {
+  // Both are unset for a request refused before its hooks ran.
+  const { ticket, exchange } = request as Partial<FastifyRequest>
+  const error = toApiError(ticket?.signal.aborted ? ticket.signal.reason : cause)
+  if (error.status === 500) request.log.error({ err: cause }, 'request failed')
+  else if (error.status === 503 && !(cause instanceof ApiError)) request.log.warn({ err: cause }, 'request failed')
+  if (exchange) exchange.error = error
+  ticket?.close(error)
+  return error
+}
+
+export function sendError (cause: unknown, request: FastifyRequest, reply: FastifyReply): void {
+  const error = fail(request, request.raw.readableAborted ? errors.clientLeft() : cause)
+  const body = JSON.stringify(request.routeOptions.config?.errorBody?.(error) ?? error.body)
+  // Fastify would close the connection after a fault in the body.
+  if (request.raw.complete === false) reply.removeHeader('connection')
+  reply.code(error.status).headers(error.headers).type(JSON_TYPE)
+  if (request.raw.complete !== false) {
+    reply.send(body)
+    return
+  }
+  // Closing a socket with unread bytes resets it, and many clients read nothing until they have sent everything.
+  // So the whole reply goes out now, and ends once the rest of the upload has been thrown away.
+  reply.hijack().header('content-length', Buffer.byteLength(body))
+  reply.raw.writeHead(error.status, reply.getHeaders() as OutgoingHttpHeaders).write(body)
+  request.raw.once('end', () => reply.raw.end())
+  if (request.raw.readableFlowing === null) pace(request.raw)
+}
+
+/** For faults that Node's HTTP parser finds, where there is no request to reply to. */
+export function sendClientError ({ code }: NodeJS.ErrnoException, socket: Socket): void {
+  if (socket.writable && socket.bytesWritten === 0) {
+    const { status, body } =
+      code === 'HPE_HEADER_OVERFLOW'
+        ? errors.headersTooLarge()
+        : code === 'ERR_HTTP_REQUEST_TIMEOUT'
+          ? errors.requestTimeout()
+          : errors.malformedHttp()
+    socket.write(
+      `HTTP/1.1 ${status} ${STATUS_CODES[status]}\r\ncontent-type: ${JSON_TYPE}\r\nconnection: close\r\n\r\n` +
+        JSON.stringify(body)
+    )
+  }
+  socket.destroy()
+}

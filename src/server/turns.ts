@@ -1,0 +1,18 @@
+// Work on large bodies gets one piece in each turn of the event loop, so that streams and /health run in between.
+import { FairSemaphore } from '../memory/fair-semaphore.ts'
+
+/** Work on fewer bytes is too short to be worth a wait. */
+const FREE_BYTES = 1 << 14
+/** Sizes queue apart and are served in rotation, so that no body waits behind a crowd of far larger ones. */
+const LANES = [1 << 16, 1 << 18, 1 << 20, Infinity].map(mostBytes => ({ mostBytes }))
+
+// There is one event loop, however many servers share it.
+const loop = new FairSemaphore(1)
+
+/** Resolves when the caller may use the rest of this turn, for work on a text of `bytes`. */
+export async function takeTurn (bytes: number, signal: AbortSignal): Promise<void> {
+  if (bytes <= FREE_BYTES) return
+  const release = await loop.claim(1, { owner: LANES.find(lane => bytes <= lane.mostBytes), signal })
+  // An immediate that is set before the loop's check phase runs in the same turn, with no poll for I/O in between.
+  setImmediate(() => setImmediate(release))
+}
