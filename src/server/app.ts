@@ -97,7 +97,7 @@ export async function buildApp (model: Model, overrides: Partial<ServerSettings>
   if (settings.corsOrigins.length > 0) {
     await fastify.register(cors, {
       origin: settings.corsOrigins.includes('*') ? '*' : [...settings.corsOrigins],
-      exposedHeaders: ['x-request-id', 'retry-after'],
+      exposedHeaders: ['x-request-id', 'retry-after', 'x-ignored-fields'],
       strictPreflight: false,
       maxAge: 600
     })

@@ -9,8 +9,7 @@ import { takeTurn } from './turns.ts'
 
 /** Where the formats carry files. A string anywhere else, as in a tool's arguments, is the user's text. */
 const FILE_PATHS = [
-  /^messages\.content\.((image_url|video_url)(\.url)?|video|file\.file_data)$/,
-  /^input\.(content|output)\.(image_url(\.url)?|file_data|file_url)$/,
+  /^(messages\.content(\.content)?|input\.(content|output))\.((image|video)_url(\.url)?|video|(file\.)?file_data|file_url)$/,
   /^messages\.content(\.content)?(\.source\.content)?\.source\.(data|url)$/
 ]
 const STEP_BYTES = 1 << 19
