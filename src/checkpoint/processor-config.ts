@@ -1,15 +1,31 @@
-// The image settings and the chat template, in each place that transformers has kept them.
-import { join } from 'node:path'
+// The picture and video settings and the chat template, in each place that transformers has kept them.
+import { basename, join } from 'node:path'
+import { isDeepStrictEqual } from 'node:util'
 import type { VisionConfig } from '../engine/types.ts'
 import { Fields } from './fields.ts'
-import { CheckpointError, missing, readOptionalText } from './files.ts'
+import { CheckpointError, messageOf, missing, readOptionalText } from './files.ts'
 import { MERGE_SIZE, type ModelConfig } from './model-config.ts'
 
 const BICUBIC = 3
+const IMAGE_FILE = 'preprocessor_config.json'
+const VIDEO_FILE = 'video_preprocessor_config.json'
 
-export interface ImageSettings extends Pick<VisionConfig, 'mean' | 'std'> {
+interface PixelSettings extends Pick<VisionConfig, 'mean' | 'std'> {
   minPixels: number
   maxPixels: number
+}
+
+/** The pixel bounds are for all the frames of a video together. */
+export interface VideoSettings {
+  minPixels: number
+  maxPixels: number
+  fps: number
+  minFrames: number
+  maxFrames: number
+}
+
+export interface ImageSettings extends PixelSettings {
+  video: VideoSettings | { unsupported: string }
 }
 
 export interface TemplateSource {
@@ -26,13 +42,7 @@ function readChannels (fields: Fields, key: string, above: number): [number, num
   return values.length === 3 ? (values as [number, number, number]) : fields.fail(key, 'must have three numbers')
 }
 
-export async function readImageSettings (folder: string, vision: ModelConfig['vision']): Promise<ImageSettings> {
-  const processor = await Fields.readOptional(join(folder, 'processor_config.json'))
-  const file = join(folder, 'preprocessor_config.json')
-  const fields =
-    processor?.has('image_processor') === true
-      ? processor.object('image_processor')
-      : ((await Fields.readOptional(file)) ?? missing(file))
+function readPixelSettings (fields: Fields, vision: ModelConfig['vision']): PixelSettings {
   for (const key of ['do_resize', 'do_rescale', 'do_normalize']) fields.supportOnly(key, true)
   fields.supportOnly('resample', BICUBIC)
   fields.supportOnly('merge_size', MERGE_SIZE)
@@ -56,6 +66,43 @@ export async function readImageSettings (folder: string, vision: ModelConfig['vi
     minPixels,
     maxPixels
   }
+}
+
+/** A fault here costs the checkpoint only its video. Unlike the picture processor, this one goes by `size` alone. */
+function readVideoSettings (fields: Fields, image: PixelSettings, vision: ModelConfig['vision']): ImageSettings['video'] {
+  try {
+    if (vision.temporalPatchSize !== 2) fields.fail('temporal_patch_size', 'must be 2')
+    const size = fields.object('size', {})
+    const values = {
+      image_mean: image.mean,
+      image_std: image.std,
+      ...fields.values,
+      min_pixels: size.count('shortest_edge', image.minPixels),
+      max_pixels: size.count('longest_edge', image.maxPixels)
+    }
+    const { mean, std, minPixels, maxPixels } = readPixelSettings(new Fields(fields.file, values), vision)
+    if (!isDeepStrictEqual([mean, std], [image.mean, image.std])) fields.fail('image_mean', "and image_std must be the pictures'")
+    return {
+      minPixels,
+      maxPixels,
+      fps: fields.number('fps', 0.001, 120, 2),
+      minFrames: fields.count('min_frames', 4),
+      maxFrames: fields.count('max_frames', 768)
+    }
+  } catch (error) {
+    return { unsupported: messageOf(error).replace(fields.file, basename(fields.file)) }
+  }
+}
+
+export async function readImageSettings (folder: string, vision: ModelConfig['vision']): Promise<ImageSettings> {
+  const processor = await Fields.readOptional(join(folder, 'processor_config.json'))
+  const read = async (key: string, name: string): Promise<Fields | undefined> =>
+    processor?.has(key) === true ? processor.object(key) : await Fields.readOptional(join(folder, name))
+  const imageFields = (await read('image_processor', IMAGE_FILE)) ?? missing(join(folder, IMAGE_FILE))
+  // As in transformers, the picture settings stand in for absent video settings.
+  const videoFields = (await read('video_processor', VIDEO_FILE)) ?? imageFields
+  const image = readPixelSettings(imageFields, vision)
+  return { ...image, video: readVideoSettings(videoFields, image, vision) }
 }
 
 export async function readTemplateSource (folder: string): Promise<TemplateSource> {

@@ -1,3 +1,5 @@
+import { InputError } from '../input-error.ts'
+
 /** The file may be sound, but the host cannot read it now. A server answers 503. */
 export class UnavailableError extends Error {
   override readonly name = 'UnavailableError'
@@ -7,4 +9,33 @@ export class UnavailableError extends Error {
     super(message)
     this.code = code
   }
+}
+
+interface Named {
+  source: string
+}
+
+type Refusal = (file: Named, problem: string, code?: string) => never
+
+const refusalOf = (noun: string, usualCode: string): Refusal => ({ source }, problem, code = usualCode) => {
+  throw new InputError(`The ${noun} at ${source} ${problem}.`, { param: source, code })
+}
+
+export const refuseImage: Refusal = refusalOf('image', 'invalid_image')
+export const refuseFile: Refusal = refusalOf('file', 'invalid_file')
+export const refuseVideo: Refusal = refusalOf('video', 'invalid_video')
+
+export function outOfMemory ({ source }: Named): UnavailableError {
+  return new UnavailableError(`There is not enough free memory to decode ${source}. Try again shortly.`, 'out_of_memory')
+}
+
+/** In the words of V8, libvips, glib, libjpeg, libpng, libtiff, libheif, ffmpeg and the C++ library. */
+export function saysOutOfMemory (message: string): boolean {
+  return /(out of|insufficient|not enough|cannot allocate) memory|allocation (failed|error)|(failed|unable) to allocate|bad_alloc/i.test(message)
+}
+
+/** The start of a library's message, to quote in ours. */
+export function detailOf (error: unknown): string {
+  const lines = (error instanceof Error ? error.message : String(error)).trim().split('\n')
+  return (lines[0] as string).replace(/^\[[^\]]*\] /, '').replace(/[:.\s]+$/, '').slice(0, 160)
 }

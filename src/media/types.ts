@@ -1,5 +1,6 @@
 // What a prompt needs of pictures, documents and video.
 import type { Account } from '../memory/account.ts'
+import type { Job } from './job.ts'
 
 export interface Size {
   width: number
@@ -43,6 +44,20 @@ export interface Media {
   source: string
   isVideo: boolean
   pictures: Picture[]
-  /** Each picture's RGB rows, in order, with a pair's frames one after the other. They may be shared, so must not be changed. */
-  decode: () => AsyncIterable<Uint8Array>
+  job: Job
+  /** Gives each picture to `use`, in any order. */
+  decode: (use: PixelSink) => Promise<void>
+}
+
+/** Takes RGB rows, with a pair's frames one after the other. They may be shared, so must not be changed. */
+export type PixelSink = (index: number, pixels: Uint8Array) => void | Promise<void>
+
+export interface MediaFile {
+  data: Uint8Array
+  source: string
+}
+
+/** The size to give a picture, and where to put its rows if not in a new buffer. */
+export interface Target extends Size {
+  into?: Uint8Array
 }

@@ -2,24 +2,12 @@ import assert from 'node:assert/strict'
 import fc from 'fast-check'
 import sharp from 'sharp'
 import t from 'tap'
-import { decode, readHeader } from '../../src/image/decode.ts'
-import { png16, wideGreyTiff, yCbCrTiff } from './pictures.ts'
+import { png16, wideGreyTiff, yCbCrTiff } from '../image/pictures.ts'
+import { fixture, inspect, meanDifference, read, readAll, source } from './reading.ts'
 
-const source = 'messages[0].content[1]'
 const COLOURS = [200, 60, 50, 70, 160, 80, 60, 90, 170, 128, 128, 128]
 const raw = (bytes, width, height, channels = 3) => sharp(Buffer.from(bytes), { raw: { width, height, channels } })
 const swatches = () => raw(COLOURS, 4, 1)
-
-async function read (file) {
-  const image = { data: await file, source }
-  const header = await readHeader(image)
-  const decoded = await decode(image, header)
-  assert.deepEqual(
-    [header.width, header.height, decoded.pixels.length],
-    [decoded.width, decoded.height, header.width * header.height * 3]
-  )
-  return decoded
-}
 
 async function assertPixels (t, name, file, expected, tolerance = 0) {
   const { pixels } = await read(file)
@@ -122,28 +110,65 @@ t.test('any depth and colour model gives the colours that a viewer shows', async
   await assertPixels(t, 'integer grey to 65535', wideGreyTiff(Int32Array.of(0, 51 * 257, 65535)), greys)
 })
 
-t.test('what is not a whole picture names its part and the formats taken', async t => {
-  const noise = raw(fc.sample(fc.nat(255), { seed: 1, numRuns: 32 * 32 * 3 }), 32, 32)
-  const files = {
-    empty: Buffer.alloc(0),
-    text: Buffer.from('Not a picture.'),
-    SVG: Buffer.from('<svg xmlns="http://www.w3.org/2000/svg" width="9" height="9"/>'),
-    HEIC: Buffer.from('\0\0\0\x18ftypheic\0\0\0\0mif1heic'),
-    'JPEG without its last two bytes': (await noise.clone().jpeg().toBuffer()).subarray(0, -2),
-    'half a PNG': (await noise.clone().png().toBuffer()).subarray(0, 1000)
-  }
-  for (const [name, file] of Object.entries(files)) {
-    await t.rejects(
-      read(file),
-      { name: 'InputError', param: source, message: /content\[1\].*JPEG, PNG, WebP, GIF, TIFF and AVIF/ },
-      name
-    )
+const noise = () => raw(fc.sample(fc.nat(255), { seed: 1, numRuns: 32 * 32 * 3 }), 32, 32)
+
+t.test('files as people save them show the same picture', async t => {
+  const base = await read(fixture('base.png'))
+  for (const [name, tolerance] of Object.entries({ 'lab.tif': 2, 'no-end-marker.jpg': 4 })) {
+    const difference = meanDifference((await read(fixture(name))).pixels, base.pixels)
+    t.ok(difference <= tolerance, name, { difference })
   }
 })
 
+t.test('a TIFF gives a picture for each page', async t => {
+  const pages = await readAll(fixture('two-pages.tif'))
+  t.equal(pages.length, 2)
+  t.not(pages[0].digest, pages[1].digest)
+  for (const [page, { pixels }] of pages.entries()) {
+    t.equal(meanDifference(pixels, await sharp(fixture('two-pages.tif'), { page }).raw().toBuffer()), 0)
+  }
+  const pyramid = await noise().resize(64).tiff({ pyramid: true, tile: true, tileWidth: 16, tileHeight: 16, bigtiff: true }).toBuffer()
+  t.ok((await sharp(pyramid).metadata()).pages > 1)
+  t.equal((await readAll(pyramid)).length, 1, 'but none for its smaller copies')
+})
+
+t.test('a JPEG needs every pixel, and no end marker', async t => {
+  for (const progressive of [false, true]) {
+    const whole = await noise().resize(16).jpeg({ progressive, quality: 30 }).toBuffer()
+    const { pixels } = await read(whole)
+    t.strictSame((await read(whole.subarray(0, -2))).pixels, pixels)
+    for (let length = whole.indexOf('ffda', 0, 'hex'); length < whole.length; length++) {
+      await read(whole.subarray(0, length)).then(
+        cut => assert.deepEqual(cut.pixels, pixels, `cut at ${length}`),
+        error => assert.equal(error.code, 'invalid_image')
+      )
+    }
+  }
+  const jpeg = await noise().jpeg().toBuffer()
+  await t.rejects(read(Buffer.concat([jpeg.subarray(0, -100), jpeg.subarray(-2)])), { message: /premature end/ })
+  const padded = Buffer.concat([jpeg.subarray(0, -2), Buffer.alloc(40), jpeg.subarray(-2)])
+  t.strictSame((await read(padded)).pixels, (await read(jpeg)).pixels, 'stray bytes are harmless')
+})
+
+t.test('what cannot be read is refused by name', async t => {
+  const refusals = [
+    [Buffer.alloc(0), /is empty/],
+    [Buffer.from('Not a picture.'), /not in a supported format. The formats taken are JPEG, PNG/],
+    [Buffer.from('<!DOCTYPE html><svg/>'), /is a web page/],
+    [fixture('drawing.svg'), /is SVG, which is not supported/],
+    [fixture('plain.jp2'), /is JPEG 2000/],
+    [fixture('zstd.tif'), /TIFF with Zstandard compression/],
+    [fixture('animated.avif'), /is an animated AVIF/],
+    [fixture('two-pages.tif').subarray(0, 5200), /damaged/],
+    [Buffer.from('\0\0\0\x18ftypheic\0\0\0\0mif1heic'), /damaged|HEIC/],
+    [Buffer.from('\0\0\0\x18ftypisom\0\0\0\0'), /MP4 or MOV video, not a picture/],
+    [(await noise().png().toBuffer()).subarray(0, 1000), /damaged, cut short/]
+  ]
+  for (const [file, message] of refusals) await t.rejects(read(file), { name: 'InputError', param: source, message }, `${message}`)
+})
+
 t.test('sizes are refused from the header', async t => {
-  const declaring = (width, height) =>
-    readHeader({ data: png16({ width, height, channels: 1, samples: [0] }), source })
+  const declaring = (width, height) => inspect(png16({ width, height, channels: 1, samples: [0] }))
   await t.rejects(declaring(60_000, 60_000), {
     code: 'image_too_large',
     message: /60000×60000, above the limit of 134217728/

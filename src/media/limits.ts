@@ -1,0 +1,24 @@
+// docs/media.md states each of these.
+export const MIB = 2 ** 20
+
+/** Above a 108-megapixel phone photo. */
+export const MAX_IMAGE_PIXELS = 2 ** 27
+export const MAX_ASPECT_RATIO = 200
+/** In one PDF or TIFF. */
+export const MAX_PAGES = 1000
+/** Pictures, pages and pairs of frames in one request. */
+export const MAX_PICTURES = 4096
+
+export const MAX_VIDEO_SECONDS = 3600
+export const MAX_VIDEO_FRAMES = 250_000
+/** 8K. */
+export const MAX_FRAME_PIXELS = 8192 * 4320
+
+/** For one picture or page, or for reading a file's headers. */
+export const PICTURE_TIME_LIMIT_SECONDS = 30
+export const VIDEO_TIME_LIMIT_SECONDS = 300
+
+/** The most that decoding borrows at once. It lets through an 8-bit AVIF of the largest size. */
+export const MAX_WORKING_BYTES = 2688 * MIB
+/** Holds the frames of one video at Qwen3-VL's budget, with room to spare. */
+export const PIXEL_CACHE_BYTES = 96 * MIB

@@ -1,0 +1,40 @@
+import { refuseImage } from '../errors.ts'
+import type { Job } from '../job.ts'
+import { MAX_ASPECT_RATIO, MAX_IMAGE_PIXELS } from '../limits.ts'
+import { type FormatName, formatOf } from '../signatures.ts'
+import { area } from '../sizing.ts'
+import type { MediaFile, Size } from '../types.ts'
+import { FORMATS_TAKEN, refuseDamaged, type StillFormat } from './format.ts'
+import { picture, tiff } from './sharp-formats.ts'
+
+const FORMATS: Partial<Record<FormatName, StillFormat>> = {
+  JPEG: picture, PNG: picture, WebP: picture, GIF: picture, AVIF: picture, TIFF: tiff
+}
+
+/** What the headers of a picture or document say. */
+export interface Stills {
+  format: StillFormat
+  pages: Size[]
+}
+
+export async function inspectStills (file: MediaFile, job: Job): Promise<Stills> {
+  const name = formatOf(file.data)
+  const format = name === undefined ? undefined : FORMATS[name]
+  if (format === undefined) {
+    if (name?.endsWith('video') === true) refuseImage(file, `is ${name}, not a picture. Send it as a video`)
+    const problem = name === undefined ? 'not in a supported format' : name === 'empty' ? name : `${name}, which is not supported`
+    refuseImage(file, `is ${problem}. ${FORMATS_TAKEN}`)
+  }
+  const pages = await format.pages(file, job)
+  pages.forEach(({ width, height }, index) => {
+    const size = `is ${width}×${height}${pages.length > 1 ? ` on page ${index + 1}` : ''}`
+    if (!(width > 0 && height > 0)) refuseDamaged(file, `it ${size}`)
+    if (area({ width, height }) > MAX_IMAGE_PIXELS) {
+      refuseImage(file, `${size}, above the limit of ${MAX_IMAGE_PIXELS} pixels`, 'image_too_large')
+    }
+    if (Math.max(width, height) > MAX_ASPECT_RATIO * Math.min(width, height)) {
+      refuseImage(file, `${size}, and its aspect ratio is above the limit of ${MAX_ASPECT_RATIO}`)
+    }
+  })
+  return { format, pages }
+}
