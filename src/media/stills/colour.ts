@@ -26,14 +26,14 @@ export function putOnWhite (rgb: Uint8Array, at: number, opacity: number): void 
 const SRGB_OF_XYZ_D50: Matrix = [3.1338561, -1.6168667, -0.4906146, -0.9787684, 1.9161415, 0.033454, 0.0719453, -0.2289914, 1.4052427]
 const uncompressLab = (value: number): number => value > 6 / 29 ? value ** 3 : 3 * (6 / 29) ** 2 * (value - 4 / 29)
 
-/** Files give Lab under D50. libvips reads it as D65, which turns blue to purple. `opaque` is alpha's top value, if there is any. */
-export function labToSrgb (lab: Float32Array, channels: number, opaque?: number): Uint8Array {
+/** Files give Lab under D50. libvips reads it as D65, which turns blue to purple. */
+export function labToSrgb (lab: Float32Array, channels: number): Uint8Array {
   const rgb = new Uint8Array(3 * lab.length / channels)
   for (let from = 0, to = 0; to < rgb.length; from += channels, to += 3) {
     const y = ((lab[from] as number) + 16) / 116
     const [x, z] = [y + (lab[from + 1] as number) / 500, y - (lab[from + 2] as number) / 200]
     writeSrgb(rgb, to, SRGB_OF_XYZ_D50, 0.96422 * uncompressLab(x), uncompressLab(y), 0.82521 * uncompressLab(z))
-    if (opaque !== undefined) putOnWhite(rgb, to, (lab[from + 3] as number) / opaque)
+    if (channels > 3) putOnWhite(rgb, to, (lab[from + 3] as number) / 255)
   }
   return rgb
 }

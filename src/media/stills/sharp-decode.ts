@@ -51,12 +51,13 @@ export function workingBytes (header: Header): number {
   return area(header) * (3 + turning + decoderBytes(header, pixelBytes)) + rows * pixelBytes + MIB
 }
 
-async function labToRgb (pipeline: Sharp, { depth, tiff }: Header): Promise<RgbImage> {
-  const { data, info: { width, height, channels } } =
+async function labToRgb (pipeline: Sharp, { depth, channels }: Header): Promise<RgbImage> {
+  if (depth === 'short' && channels > 3) throw new Error('16-bit Lab with transparency is not supported')
+  const { data, info: { width, height } } =
     await pipeline.pipelineColourspace('lab').toColourspace('lab').raw({ depth: 'float' }).toBuffer({ resolveWithObject: true })
-  // sharp reports an alpha channel for all 8-bit Lab, which libvips packs into four bytes.
-  const opaque = tiff?.tags.samples === 3 ? undefined : depth === 'short' ? 32767 : 255
-  return { pixels: labToSrgb(new Float32Array(data.buffer, data.byteOffset, data.length / 4), channels, opaque), width, height }
+  const lab = new Float32Array(data.buffer, data.byteOffset, data.length / 4)
+  // sharp reports four channels for all 8-bit Lab, which libvips packs into four bytes.
+  return { pixels: labToSrgb(lab, lab.length / (width * height)), width, height }
 }
 
 async function toRgb (data: Uint8Array, header: Header, failOn: SharpOptions['failOn']): Promise<RgbImage> {
