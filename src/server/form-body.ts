@@ -1,10 +1,10 @@
 // Turns a multipart form into the JSON request that it stands for.
 import { addAbortSignal } from 'node:stream'
 import type { FastifyRequest } from 'fastify'
-import { ChatRequestSchema, type WirePart } from '../openai/request-schemas.ts'
-import type { Attachments } from './attachments.ts'
+import type { WirePart } from '../formats/common/parts.ts'
+import { TokenizeRequestSchema } from '../formats/openai/request-schemas.ts'
 import { ApiError, errors } from './errors.ts'
-import { decodeText, parseJson } from './json-body.ts'
+import { decodeText, parseBody } from './json-body.ts'
 import { ByteSink, readChunks } from './upload.ts'
 
 interface FormPart {
@@ -14,7 +14,14 @@ interface FormPart {
 }
 type Fields = Record<string, unknown>
 
-const IMAGE_FIELD = /^images?(\[\d*\])?$/
+/** Text may take two bytes a character, and is copied once more into the prompt. */
+const HEAP_BYTES_PER_TEXT_BYTE = 4
+const MEDIA_FIELD = /^(image|video|file)s?(?:\[\d*\])?$/
+const MEDIA_PARTS: Record<string, (url: string) => WirePart> = {
+  image: url => ({ type: 'image_url', image_url: url }),
+  video: url => ({ type: 'video_url', video_url: url }),
+  file: url => ({ type: 'file', file: { file_data: url } })
+}
 
 async function collectParts (request: FastifyRequest): Promise<FormPart[]> {
   const parts: FormPart[] = []
@@ -28,7 +35,7 @@ async function collectParts (request: FastifyRequest): Promise<FormPart[]> {
   return parts
 }
 
-export async function readForm (request: FastifyRequest): Promise<FormPart[]> {
+async function readForm (request: FastifyRequest): Promise<FormPart[]> {
   const { raw, ticket } = request
   try {
     const [parts] = await Promise.all([collectParts(request), readChunks(raw, ticket, ticket.signal, () => {})])
@@ -43,45 +50,49 @@ const isObject = (value: unknown): value is Fields =>
   typeof value === 'object' && value !== null && !Array.isArray(value)
 
 /** `-F max_tokens=64` is a number, and `-F stop=64` a string. */
-function fieldValue (name: string, text: string): unknown {
-  const schema = (ChatRequestSchema.properties as Record<string, object>)[name] as { type?: string[] } | undefined
-  try {
-    const value: unknown = JSON.parse(text)
-    return schema?.type?.includes('string') && !Array.isArray(value) ? text : value
-  } catch {
-    return text
-  }
+async function fieldValue (name: string, bytes: Buffer, what: string, request: FastifyRequest): Promise<unknown> {
+  const { type = [] } = (TokenizeRequestSchema.properties as Record<string, { type?: string[] }>)[name] ?? {}
+  const text = decodeText(bytes, what)
+  const mayBeJson = !type.includes('string') ||
+    (type.includes('array') && /^\s*\[/.test(text)) || (type.includes('object') && /^\s*\{/.test(text))
+  if (!mayBeJson) return text
+  return await parseBody(bytes, what, request).catch(error => {
+    if (error instanceof ApiError && error.code === 'invalid_json') return text
+    throw error
+  })
 }
 
-/** Pictures go before the last question. A request too broken to take them is left for the schema to explain. */
-function withImages (messages: unknown, images: WirePart[]): unknown {
-  if (!Array.isArray(messages) || images.length === 0) return messages
+/** Files go before the last question. A request too broken to take them is left for the schema to explain. */
+function withMedia (messages: unknown, media: WirePart[]): unknown {
+  if (!Array.isArray(messages) || media.length === 0) return messages
   const last = messages.findLastIndex(message => isObject(message) && message.role === 'user')
-  if (last < 0) return [...messages, { role: 'user', content: images }]
+  if (last < 0) return [...messages, { role: 'user', content: media }]
   const content: unknown = messages[last].content ?? []
   const question = typeof content === 'string' ? { type: 'text', text: content } : content
-  return messages.with(last, { ...messages[last], content: [images, question].flat() })
+  return messages.with(last, { ...messages[last], content: [media, question].flat() })
 }
 
-export function formRequest (parts: FormPart[], attachments: Attachments, maxTextBytes: number): Fields {
-  const images: WirePart[] = []
+export async function formRequest (sender: FastifyRequest): Promise<Fields> {
+  const { exchange: { attachments }, ticket: { limits: { maxTextBytes } } } = sender
+  const media: WirePart[] = []
   const fields = new Map<string, unknown>()
   let textBytes = 0
-  for (const { name, isFile, bytes } of parts) {
+  for (const { name, isFile, bytes } of await readForm(sender)) {
     const what = `The \`${name}\` field`
-    if (IMAGE_FIELD.test(name)) {
+    const mediaPart = MEDIA_PARTS[MEDIA_FIELD.exec(name)?.[1] ?? '']
+    if (mediaPart) {
       // A browser sends an empty part for a file input that was left alone.
-      if (isFile || bytes.length > 0) images.push({ type: 'image_url', image_url: attachments.addFile(bytes) })
+      if (isFile || bytes.length > 0) media.push(mediaPart(attachments.addFile(bytes)))
     } else if (fields.has(name)) {
       throw errors.invalidForm(`it has more than one \`${name}\``, name)
     } else if (name === 'request') {
-      fields.set(name, parseJson(bytes, what, attachments, maxTextBytes))
+      fields.set(name, await parseBody(bytes, what, sender))
     } else if (isFile && name !== 'prompt') {
-      throw errors.invalidForm(`it has a file named \`${name}\`, but pictures go in \`image\``, name)
+      throw errors.invalidForm(`it has a file named \`${name}\`, but files go in \`image\`, \`video\` or \`file\``, name)
     } else {
       if ((textBytes += bytes.length) > maxTextBytes) throw errors.textTooLarge(maxTextBytes)
-      const text = decodeText(bytes, what)
-      fields.set(name, name === 'prompt' ? text : fieldValue(name, text))
+      sender.ticket.reserveHeap(bytes.length * HEAP_BYTES_PER_TEXT_BYTE)
+      fields.set(name, await fieldValue(name, bytes, what, sender))
     }
   }
 
@@ -92,5 +103,5 @@ export function formRequest (parts: FormPart[], attachments: Attachments, maxTex
   if (body.messages === undefined) {
     throw errors.invalidForm('it needs a `prompt`, or a `request` with messages', 'prompt')
   }
-  return { ...body, messages: withImages(body.messages, images) }
+  return { ...body, messages: withMedia(body.messages, media) }
 }

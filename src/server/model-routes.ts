@@ -2,60 +2,56 @@
 import type { Readable } from 'node:stream'
 import multipart from '@fastify/multipart'
 import type { FastifyInstance, FastifyReply, FastifyRequest, onRequestHookHandler } from 'fastify'
-import {
-  type ChatRequest,
-  ChatRequestSchema,
-  type CompletionRequest,
-  CompletionRequestSchema,
-  type TokenizeRequest,
-  TokenizeRequestSchema
-} from '../openai/request-schemas.ts'
-import {
-  chatInput,
-  chatOptions,
-  completionInputs,
-  completionOptions,
-  type ImageLoader,
-  pixelBounds,
-  tokenizeInput
-} from '../openai/requests.ts'
-import type { ModelList, TokenizeResponse } from '../openai/response-schemas.ts'
-import { refuseUnsupportedFields } from '../openai/unsupported.ts'
+import type { Input } from '../chat/types.ts'
+import { fingerprintWith } from '../checkpoint/fingerprint.ts'
+import { withDefaults } from '../formats/common/defaults.ts'
+import type { SharedFields } from '../formats/common/fields.ts'
+import { MediaLinks } from '../formats/common/parts.ts'
+import { fieldList, ignoredFields } from '../formats/common/unknown-fields.ts'
+import { FORMATS } from '../formats/index.ts'
+import { checkDefaultRequest } from '../formats/openai/default-request.ts'
+import type { ModelList } from '../formats/openai/response-schemas.ts'
+import type { AnyRoute, Job } from '../formats/types.ts'
 import { keyCheck } from './access.ts'
 import type { Admission } from './admission.ts'
 import { errors } from './errors.ts'
-import { formRequest, readForm } from './form-body.ts'
-import { CHAT, COMPLETION, generate, type Services } from './generation.ts'
+import { formRequest } from './form-body.ts'
+import { generate, type Services } from './generation.ts'
 import { ImageFetcher } from './image-fetcher.ts'
-import { parseJson } from './json-body.ts'
+import { parseBody } from './json-body.ts'
+import { sendJson } from './reply-writer.ts'
 import type { ServerSettings } from './settings.ts'
 import { readAll } from './upload.ts'
 
-interface Options extends Services {
+interface Options extends Pick<Services, 'model' | 'metrics'> {
   settings: ServerSettings
   admission: Admission
 }
 
 const declaredBytes = (request: FastifyRequest): number => Number(request.headers['content-length'] ?? 0)
 
-async function addBodyParsers (app: FastifyInstance, maxTextBytes: number): Promise<void> {
+async function addBodyParsers (app: FastifyInstance): Promise<void> {
   await app.register(multipart)
   app.addHook('preValidation', async request => {
-    if (!request.isMultipart()) return
-    request.body = formRequest(await readForm(request), request.exchange.attachments, maxTextBytes)
+    if (request.isMultipart()) request.body = await formRequest(request)
   })
   // Anything else is JSON, whatever it is called: `curl -d` calls it a form.
   app.addContentTypeParser('*', async (request: FastifyRequest, payload: Readable) => {
     const body = await readAll(payload, declaredBytes(request), request.ticket, request.ticket.signal)
-    return parseJson(body, 'The body', request.exchange.attachments, maxTextBytes)
+    return await parseBody(body, 'The body', request)
   })
 }
 
-export async function modelRoutes (app: FastifyInstance, { settings, admission, ...services }: Options): Promise<void> {
-  const { model } = services
-  const { maxModelLen } = model.engine.info
-  const created = Math.floor(Date.now() / 1000)
+export async function modelRoutes (app: FastifyInstance, { settings, admission, model, metrics }: Options): Promise<void> {
+  const { servedNames, defaultRequest, maxPixels } = settings
+  const { maxModelLen, maxSequences } = model.engine.info
+  const identity = {
+    model: servedNames[0] ?? model.id,
+    fingerprint: fingerprintWith(model.fingerprint, { defaultRequest, maxPixels })
+  }
+  const services = { model, metrics, identity }
   const scopeOf = keyCheck(settings.apiKeys)
+  if (defaultRequest) await checkDefaultRequest(defaultRequest, model)
   const fetcher = new ImageFetcher(settings)
 
   const admit: onRequestHookHandler = (request, _reply, done) => {
@@ -64,67 +60,74 @@ export async function modelRoutes (app: FastifyInstance, { settings, admission, 
     done()
   }
 
-  const imageLoader =
-    ({ exchange, ticket }: FastifyRequest): ImageLoader =>
-      async (url, source) =>
-        await (exchange.attachments.take(url) ?? fetcher.fetch(url, source, ticket))
-
-  function post<Body extends object> (
-    url: string,
-    body: object,
-    handle: (request: FastifyRequest<{ Body: Body }>, reply: FastifyReply) => unknown
-  ): void {
-    app.post<{ Body: Body }>(url, { schema: { body }, onRequest: admit }, async (request, reply) => {
-      refuseUnsupportedFields(request.body as object)
-      request.ticket.enqueue()
-      return await handle(request, reply)
-    })
+  function checkModelName (name: string | null | undefined): void {
+    if (name && servedNames.length > 0 && !servedNames.includes(name)) throw errors.modelNotFound(name, servedNames)
   }
 
-  await addBodyParsers(app, settings.maxTextBytes)
+  /** No file is fetched or decoded until the whole request has passed its format's checks. */
+  async function readJob (route: AnyRoute, body: SharedFields, { exchange, ticket }: FastifyRequest): Promise<Job> {
+    const { attachments } = exchange
+    const links = new MediaLinks({
+      load: async (url, source) => await (attachments.take(url) ?? fetcher.fetch(url, source, ticket)),
+      text: value => attachments.text(value)
+    })
+    const job = route.read(body as never, links)
+    const { options } = job
+    ticket.enqueue()
+    await links.load(settings.maxImages, options.names?.messages ?? 'messages')
+    options.signal = ticket.signal
+    options.account = ticket
+    options.cacheScope = exchange.cacheScope(body.cache_salt)
+    options.beforeDecode = pixelBytes => ticket.reserve(pixelBytes)
+    return job
+  }
+
+  async function serve (route: AnyRoute, request: FastifyRequest, reply: FastifyReply): Promise<void> {
+    const sent = request.body as SharedFields
+    checkModelName(sent.model)
+    const ignored = ignoredFields(route.request, sent)
+    if (ignored.length > 0) reply.header('x-ignored-fields', fieldList(ignored))
+    const body = defaultRequest ? withDefaults(sent, defaultRequest, route.defaulted) : sent
+    const job = await readJob(route, body, request)
+    if ('encoder' in route) {
+      await generate(reply, services, job, { stream: body.stream === true, encoder: context => route.encoder(body as never, context) })
+    } else {
+      const { minPixels, maxPixels, fps, thinking, cacheScope, signal, account, names } = job.options
+      const options = { minPixels, maxPixels, fps, thinking, cacheScope, signal, account, names }
+      await sendJson(reply, route.count(await model.tokenize(job.inputs[0] as Input, options), maxModelLen))
+    }
+  }
+
+  await addBodyParsers(app)
   app.addHook('onClose', () => fetcher.close())
   app.addHook('onRequest', (request, _reply, done) => {
-    request.exchange.scope = scopeOf(request.headers.authorization)
+    request.exchange.scope = scopeOf(request.headers)
     done()
   })
 
-  post<ChatRequest>('/v1/chat/completions', ChatRequestSchema, async (request, reply) => {
-    const options = chatOptions(request.body)
-    const input = await chatInput(request.body.messages, imageLoader(request), settings.maxImages)
-    return await generate(request, reply, services, { format: CHAT, inputs: [input], options })
-  })
-
-  post<CompletionRequest>('/v1/completions', CompletionRequestSchema, (request, reply) =>
-    generate(request, reply, services, {
-      format: COMPLETION,
-      inputs: completionInputs(request.body),
-      options: completionOptions(request.body)
-    })
-  )
-
-  post<TokenizeRequest>('/tokenize', TokenizeRequestSchema, async (request): Promise<TokenizeResponse> => {
-    const input = await tokenizeInput(request.body, imageLoader(request), settings.maxImages)
-    const { tokenIds, imageTokens } = await model.tokenize(input, {
-      ...pixelBounds(request.body),
-      cacheScope: request.exchange.cacheScope(),
-      signal: request.ticket.signal
-    })
-    return {
-      count: tokenIds.length,
-      image_tokens: imageTokens,
-      max_model_len: maxModelLen,
-      tokens: Array.from(tokenIds)
+  for (const { routes, error } of FORMATS) {
+    for (const route of routes) {
+      const options = { schema: { body: route.request }, config: { errorBody: error.body }, onRequest: admit }
+      app.post(route.url, options, async (request, reply) => {
+        await serve(route, request, reply)
+        return reply
+      })
     }
-  })
+  }
 
   const card: ModelList['data'][number] = {
-    id: model.id,
+    id: identity.model,
     object: 'model',
-    created,
+    created: Math.floor(Date.now() / 1000),
     owned_by: 'swimbird',
     root: model.root,
-    max_model_len: maxModelLen
+    max_model_len: maxModelLen,
+    max_sequences: maxSequences,
+    fingerprint: identity.fingerprint
   }
   app.get('/v1/models', (): ModelList => ({ object: 'list', data: [card] }))
-  app.get('/v1/models/*', () => card)
+  app.get<{ Params: { '*': string } }>('/v1/models/*', ({ params }) => {
+    checkModelName(params['*'])
+    return card
+  })
 }

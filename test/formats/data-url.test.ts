@@ -1,6 +1,6 @@
 import fc from 'fast-check'
 import t from 'tap'
-import { decodeInline, isInline } from '../../src/openai/data-url.ts'
+import { decodeInline, isInline } from '../../src/formats/common/data-url.ts'
 
 const wrap = (text: string, newline: string) => text.replace(/.{76}/g, `$&${newline}`)
 
