@@ -47,7 +47,7 @@ export async function modelRoutes (app: FastifyInstance, { settings, admission, 
   const { maxModelLen, maxSequences } = model.engine.info
   const identity = {
     model: servedNames[0] ?? model.id,
-    fingerprint: fingerprintWith(model.fingerprint, { defaultRequest, maxPixels })
+    fingerprint: fingerprintWith((model as { fingerprint?: string }).fingerprint ?? model.id, { defaultRequest, maxPixels })
   }
   const services = { model, metrics, identity }
   const scopeOf = keyCheck(settings.apiKeys)

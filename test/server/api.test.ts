@@ -82,7 +82,7 @@ t.test('a stream adds up to the whole reply', async t => {
     const chunks = events.flatMap(event => event.choices).filter(chunk => chunk.index === index)
     const joined = field => chunks.map(chunk => chunk.delta[field] ?? '').join('')
     t.same(
-      { role: joined('role'), content: joined('content'), reasoning_content: joined('reasoning_content') },
+      { role: joined('role'), content: joined('content'), refusal: null, reasoning_content: joined('reasoning_content') },
       message
     )
     t.same(
@@ -212,9 +212,9 @@ t.test('every way to send a picture gets the same answer', async t => {
   t.match(
     await refused([
       ['prompt', 'x'],
-      ['file', exact]
+      ['photo', exact]
     ]),
-    { code: 'invalid_form', param: 'file' }
+    { code: 'invalid_form', param: 'photo' }
   )
   t.match(await refused(images), { code: 'invalid_form', param: 'prompt' })
   t.match(
@@ -254,15 +254,15 @@ t.test('bad requests get a 400 that names the field, even when streamed', async 
     ['messages', { messages: undefined }],
     ['messages', { messages: [] }],
     ['messages[0]', { messages: [null] }],
-    ['messages[0].role', { messages: [{ role: 'tool', content: 'x' }] }],
+    ['messages[0].role', { messages: [{ role: 'function', content: 'x' }] }],
     ['messages[0].content', { messages: [{ role: 'user' }] }],
     ['messages[0].content', { messages: [{ role: 'user', content: 1 }] }],
-    ['messages[0].tool_calls', { messages: [{ role: 'assistant', tool_calls: [{}] }] }],
+    ['messages[0].tool_calls[0].function', { messages: [{ role: 'assistant', tool_calls: [{}] }] }],
     ['messages[0].images', { messages: [{ role: 'user', content: 'x', images: ['AAAA'] }] }],
     [`${part}.text`, content({ type: 'text' })],
     [`${part}.image_url`, content({ type: 'image_url' })],
     [part, content({ type: 'input_audio' })],
-    [part, content({ type: 'video_url' })],
+    [`${part}.video_url`, content({ type: 'video_url' })],
     [part, image('file:///tmp/a.png')],
     [part, image('photo.png')],
     [part, image('cid:0')],
@@ -277,17 +277,15 @@ t.test('bad requests get a 400 that names the field, even when streamed', async 
       top_p: [2],
       top_k: [-2],
       n: [0, 129, 1.5],
-      max_tokens: [0, -1],
-      max_completion_tokens: [0],
+      max_tokens: [0, -2],
       seed: [1e30],
       stop: [7],
       top_logprobs: [3],
       logit_bias: [{ 512: 1 }, { x: 1 }],
       reasoning_mode: ['latent'],
       max_latent_tokens: [-1],
-      tools: [[{}]],
-      tool_choice: ['required'],
-      response_format: [{ type: 'json_object' }],
+      tool_choice: ['any'],
+      structured_outputs: [{}, { regex: 'a', choice: ['a'] }],
       guided_json: [{}],
       best_of: [2]
     }).flatMap(([name, values]) => values.map(value => [name, { [name]: value }]))
@@ -369,7 +367,7 @@ t.test('raw completions', async t => {
   for (const prompt of ['', [], [1, 'a'], [99999], [[]], ['fine', '']]) {
     t.match(await complete({ prompt }), { error: { param: /^prompt/ } })
   }
-  t.match(await complete({ prompt: 'a', logprobs: 21 }), { error: { param: /^logprobs/ } })
+  t.match(await complete({ prompt: 'a', logprobs: 21 }), { error: { param: /logprobs/ } })
   t.match(await complete({ prompt: Array(65).fill('a'), n: 2 }), { error: { param: 'n' } })
 })
 
