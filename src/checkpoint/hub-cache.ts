@@ -58,6 +58,16 @@ export class HubCache {
     return (await sizeOf(join(this.snapshot(commit), name))) !== undefined
   }
 
+  /** The files that the hub has said this commit lacks. */
+  async lacking (commit: string): Promise<string[]> {
+    return (await readOptionalText(this.#lackingList(commit)))?.split('\n') ?? []
+  }
+
+  async setLacking (commit: string, names: readonly string[]): Promise<void> {
+    // A read-only cache only costs the next start the same questions.
+    await writeAtomically(this.#lackingList(commit), names.join('\n')).catch(() => {})
+  }
+
   async checkRoomFor (files: readonly RemoteFile[]): Promise<void> {
     let needed = 0
     for (const file of files) {
@@ -90,6 +100,11 @@ export class HubCache {
           'Free that disk or set HF_HOME to another folder, then run again to resume'
       )
     }
+  }
+
+  /** Not huggingface_hub's `.no_exist`, where a mirror's mistaken 404 would mislead other programs for good. */
+  #lackingList (commit: string): string {
+    return join(this.#folder, '.swimbird', commit)
   }
 
   #blob (file: RemoteFile): string {

@@ -5,6 +5,8 @@ export interface HubSettings {
   /** Defaults to https://huggingface.co. */
   endpoint?: string
   token?: string
+  /** Where the token was read from, if it is a saved login. Only messages use it. */
+  tokenFile?: string
   /** Defaults to ~/.cache/huggingface. */
   home?: string
   /** Where models go. Defaults to `hub` under `home`. */
@@ -15,6 +17,8 @@ export interface HubSettings {
   useProxyVariables?: boolean
   /** A mirror of the authors' file that holds their system prompt. */
   systemPromptUrl?: string
+  /** Hears of a wait, of a refused token, and of a cached copy that serves in place of the hub's. */
+  notify?: (message: string) => void
 }
 
 export interface DownloadOptions {

@@ -17,14 +17,17 @@ export function hubSettingsFromEnvironment (environment = process.env): HubSetti
   const tokenFile = readPath('HF_TOKEN_PATH') ?? join(hubHome({ home }), 'token')
   const savedToken = (): string | undefined =>
     existsSync(tokenFile) ? readFileSync(tokenFile, 'utf8').trim() || undefined : undefined
+  const givenToken = read('HF_TOKEN', 'HUGGING_FACE_HUB_TOKEN')
   return {
     home,
     cache: readPath('HF_HUB_CACHE', 'HUGGINGFACE_HUB_CACHE'),
     endpoint: read('HF_ENDPOINT'),
     // Read only when a download needs it: the file may be another user's.
-    get token () { return read('HF_TOKEN', 'HUGGING_FACE_HUB_TOKEN') ?? savedToken() },
+    get token () { return givenToken ?? savedToken() },
+    tokenFile: givenToken === undefined ? tokenFile : undefined,
     offline: isOn(read('HF_HUB_OFFLINE', 'TRANSFORMERS_OFFLINE')),
     useProxyVariables: read('HTTPS_PROXY', 'https_proxy', 'HTTP_PROXY', 'http_proxy') !== undefined,
-    systemPromptUrl: read('SWIMBIRD_SYSTEM_PROMPT_URL')
+    systemPromptUrl: read('SWIMBIRD_SYSTEM_PROMPT_URL'),
+    notify: message => console.error(message)
   }
 }

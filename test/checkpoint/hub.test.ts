@@ -1,11 +1,12 @@
 import { execFile } from 'node:child_process'
-import { existsSync, readdirSync, readFileSync, readlinkSync } from 'node:fs'
+import { existsSync, readdirSync, readFileSync, readlinkSync, rmSync, writeFileSync } from 'node:fs'
 import { join } from 'node:path'
 import { promisify } from 'node:util'
 import t from 'tap'
 import { resolveModel } from '../../src/checkpoint/resolve.ts'
+import { hubSettingsFromEnvironment } from '../../src/cli/hub-environment.ts'
 import { scratchFolder } from './copies.ts'
-import { checksumOf, REPOSITORY, startHub } from './mock-hub.ts'
+import { checksumOf, listen, REPOSITORY, startHub } from './mock-hub.ts'
 
 const SHARD = 'model-00001-of-00002.safetensors'
 
@@ -157,4 +158,93 @@ t.test('refused before any weight is fetched', async t => {
     /example\/typo is not a folder/
   )
   t.strictSame(hub.downloads, [])
+})
+
+for (const status of [429, 503, 401]) {
+  t.test(`a whole copy serves, without a wait, wherever the hub starts to answer ${status}`, async t => {
+    const { hub, pull } = await setUp(t)
+    const model = await pull()
+    const notices = []
+    for (const [commit, answered] of [['a', 2], ['b', 2], ['b', 4], ['b', 14]] as const) {
+      hub.commit = commit.repeat(40)
+      hub.requests = []
+      hub.intercept = () => hub.requests.length > answered && [status, { 'retry-after': 300 }]
+      t.strictSame(await pull({ notify: notice => notices.push(notice) }), model)
+    }
+    t.same(notices.map(notice => /^Using the cached copy .* a{40}: .* answered (\d+)/.exec(notice)[1]), Array(4).fill(`${status}`))
+  })
+}
+
+t.test('a pinned commit needs no request', async t => {
+  const { hub, home, pull } = await setUp(t)
+  const { folder } = await pull()
+  hub.requests = []
+  t.match(await resolveModel(`${REPOSITORY}@${hub.commit}`, { hub: { endpoint: hub.endpoint, home } }), { folder })
+  t.same(hub.requests, [])
+})
+
+t.test('a rate limit is waited out, on HEAD and on GET, in each form that it is stated', async t => {
+  const { hub, pull, assertWhole } = await setUp(t)
+  const limits = [
+    ['HEAD', 'config.json', { ratelimit: '"resolvers";r=0;t=0' }],
+    ['HEAD', SHARD, { 'retry-after': new Date(0).toUTCString() }],
+    ...Array(4).fill(['GET', SHARD, { 'retry-after': '0' }]),
+    ['GET', SHARD, { 'retry-after': '1', ratelimit: '"resolvers";r=9;t=300' }]
+  ]
+  hub.intercept = ({ method, url }) => method === limits[0]?.[0] && url.endsWith(limits[0][1]) && [429, limits.shift()[2]]
+  const notices = []
+  assertWhole(await pull({ notify: notice => notices.push(notice) }))
+  t.same(limits, [])
+  t.same([notices[0], notices.at(-1)], Array(2).fill(`${hub.endpoint} answered 429. Trying again in 1 s.`))
+})
+
+t.test('a rate limit that does not lift ends in an error', async t => {
+  const { hub, pull } = await setUp(t)
+  hub.intercept = () => [429, { 'retry-after': 86_400 }]
+  await t.rejects(pull(), /answered 429 .* asks for a wait of 86400 s/)
+  hub.intercept = () => [429, { 'retry-after': 0 }]
+  await t.rejects(pull(), /answered 429/)
+  t.equal(hub.requests.length, 1 + 6)
+})
+
+t.test('a mirror that redirects to the hub is followed, without the token', async t => {
+  const { hub, pull, assertWhole } = await setUp(t)
+  const endpoint = await listen(t, ({ url }, response) => response.writeHead(308, { location: hub.endpoint + url }).end())
+  assertWhole(await pull({ endpoint, token: 'hf_test' }))
+  t.same([...hub.requests, ...hub.downloads].filter(({ authorization }) => authorization), [])
+  hub.token = 'hf_test'
+  await t.rejects(pull({ endpoint, token: hub.token, cache: scratchFolder(t) }), /token goes to HF_ENDPOINT alone/)
+  hub.intercept = ({ url }) => [308, { location: endpoint + url }]
+  await t.rejects(pull({ endpoint, cache: scratchFolder(t) }), /redirects more than 10 times/)
+})
+
+t.test('an expired login is named, and does not keep a public model away', async t => {
+  const { hub, home, assertWhole } = await setUp(t)
+  writeFileSync(join(home, 'token'), 'hf_expired\n')
+  const notices = []
+  const settings = hubSettingsFromEnvironment({ HF_HOME: home, HF_ENDPOINT: hub.endpoint })
+  const pull = () => resolveModel(REPOSITORY, { hub: { ...settings, notify: notice => notices.push(notice) } })
+  hub.token = 'hf_valid'
+  await t.rejects(pull(), /refused the login saved in .*token, which may have expired. Run "hf auth login"/)
+  hub.token = undefined
+  hub.intercept = ({ headers }) => headers.authorization && [401]
+  assertWhole(await pull())
+  t.same(notices, Array(2).fill(`${hub.endpoint} refused the login saved in ${home}/token. Trying without it.`))
+})
+
+t.test('a cache from 0.1.0 serves as it is, and gains only the file that 0.1.0 did not fetch', async t => {
+  const { hub, home, root, pull, assertWhole } = await setUp(t)
+  // Its layout: no list of lacking files, and no settings for video.
+  const { folder } = await pull()
+  rmSync(join(root, '.swimbird'), { recursive: true })
+  hub.files.set('video_preprocessor_config.json', Buffer.from('{}'))
+  const pinned = () => resolveModel(`${REPOSITORY}@${hub.commit}`, { hub: { endpoint: hub.endpoint, home } })
+  t.match(await pull({ offline: true }), { folder })
+  hub.status = 503
+  t.match(await pinned(), { folder })
+  hub.status = undefined
+  hub.requests = []
+  assertWhole(await pinned())
+  t.same(new Set(hub.requests.filter(({ method }) => method === 'GET').map(({ name }) => name)),
+    new Set(['video_preprocessor_config.json']))
 })

@@ -32,6 +32,9 @@ export async function startHub (t) {
     files: new Map(readdirSync(CHECKPOINT).map(name => [name, readFileSync(join(CHECKPOINT, name))])),
     token: undefined,
     status: undefined,
+    /** May answer in the hub's place, with [status, headers]. */
+    intercept: (request): any => undefined,
+    requests: [],
     claimedBytes: undefined,
     honoursRanges: true,
     /** Sends the body of a large file. */
@@ -52,6 +55,9 @@ export async function startHub (t) {
     const [, cached, revision, name] =
       new RegExp(`^(/cache)?/${REPOSITORY}/resolve/([^/]+)/(.+)$`).exec(request.url) ?? []
     const data = hub.files.get(name)
+    hub.requests.push({ method: request.method, name, authorization: request.headers.authorization })
+    const answer = hub.intercept(request)
+    if (answer) return response.writeHead(...answer).end()
     if (hub.status !== undefined) return response.writeHead(hub.status).end()
     if (hub.token !== undefined && request.headers.authorization !== `Bearer ${hub.token}`) {
       return response.writeHead(401).end()
