@@ -1,4 +1,4 @@
-import { groupBy, largest, sum } from '../statistics.ts'
+import { largest, sum } from '../statistics.ts'
 import { MODES, type Mode } from '../wire.ts'
 import { html, type Markup } from './page.ts'
 import { figure, percent } from './table.ts'
@@ -7,15 +7,24 @@ export interface Series { name: string, points: Array<[x: number, y: number]> }
 interface Axes { title: string, x: string, y: string }
 interface Scale { ticks: number[], place: (value: number) => number }
 
-// Okabe and Ito's palette, which stays distinct under colour blindness.
-const COLOURS = ['#0072b2', '#e69f00', '#009e73', '#cc79a7', '#56b4e9', '#d55e00', '#999999']
+// Okabe and Ito's palette, which stays distinct under colour blindness, then three dark shades of other hues.
+const COLOURS = ['#0072b2', '#e69f00', '#009e73', '#cc79a7', '#56b4e9', '#d55e00', '#999999', '#7b3fbf', '#8c6d1f', '#c2185b']
+/** A line's dashes, and the shape of its marks around the origin. */
+const PATTERNS = [
+  { dashes: 'none', mark: 'm-3 0a3 3 0 1 0 6 0a3 3 0 1 0-6 0' },
+  { dashes: '7 4', mark: 'm-3-3h6v6h-6z' },
+  { dashes: '2 3', mark: 'm0-4l4 7h-8z' }
+] as const
+const GOLDEN_ANGLE = 137.5
 const WIDTH = 520
 const HEIGHT = 280
 const PLOT = { left: 62, right: WIDTH - 20, top: 10, bottom: HEIGHT - 42 }
-const BAR = { left: 170, right: WIDTH - 55, pitch: 26, height: 19, labelLength: 26 }
-const MOST_BINS = 32
+const MOST_BINS = 12
+/** A smaller part of a stacked bar has no room for its figure. */
+const LEAST_LABELLED_SHARE = 0.13
 
-const colour = (index: number): string => COLOURS[index % COLOURS.length] ?? ''
+/** No two series share one, however many there are. */
+const colour = (index: number): string => COLOURS[index] ?? `hsl(${(index * GOLDEN_ANGLE) % 360} 60% 50%)`
 
 /** From zero to a round number at or above `most`, in steps of 1, 2 or 5 times a power of ten. */
 function scale (most: number, from: number, to: number, leastStep = 0): Scale {
@@ -29,11 +38,9 @@ function scale (most: number, from: number, to: number, leastStep = 0): Scale {
   }
 }
 
-function chart (title: string, keys: readonly string[], height: number, shapes: Markup[]): Markup {
-  const legend = keys.map((key, i) => html`<span class="key"><i style="background:${colour(i)}"></i>${key}</span>`)
-  return html`<div><h2>${title}</h2>
-<svg viewBox="0 0 ${WIDTH} ${height}" role="img" aria-label="${title}">${shapes}</svg>
-${keys.length > 1 ? legend : ''}</div>\n`
+function chart (title: string, drawing: Markup, keys: Array<[name: string, sample: Markup]>): Markup {
+  const legend = keys.map(([name, sample]) => html`<span class="key"><svg viewBox="0 0 34 12">${sample}</svg>${name}</span>`)
+  return html`<div><h2>${title}</h2>\n${drawing}\n${keys.length > 1 ? legend : ''}</div>\n`
 }
 
 function frame (axes: Axes, x: Scale, y: Scale): Markup {
@@ -53,48 +60,52 @@ export function xyChart (axes: Axes, series: Series[], { lines = true, dots = tr
   const wholeSteps = all.every(([value]) => Number.isInteger(value))
   const x = scale(largest(all.map(([value]) => value)), PLOT.left, PLOT.right, wholeSteps ? 1 : 0)
   const y = scale(largest(all.map(([, value]) => value)), PLOT.bottom, PLOT.top)
-  const shapes = drawn.map((points, i) => {
-    const path = points.map(([a, b]) => `${x.place(a)},${y.place(b)}`).join(' ')
-    const line = html`<polyline points="${path}" fill="none" stroke="${colour(i)}" stroke-width="2"/>`
-    const marks = points.map(([a, b]) => html`<circle cx="${x.place(a)}" cy="${y.place(b)}" r="3"/>`)
-    return html`<g fill="${colour(i)}">${lines ? line : ''}${dots ? marks : ''}</g>`
-  })
-  return chart(axes.title, series.map(({ name }) => name), HEIGHT, [frame(axes, x, y), ...shapes])
+  const draw = (index: number, line: Series['points'], marks = line): Markup => {
+    const { dashes, mark } = PATTERNS[index % PATTERNS.length] ?? PATTERNS[0]
+    const stroke = html`<polyline points="${line.join(' ')}" stroke="${colour(index)}" stroke-dasharray="${dashes}"/>`
+    const shapes = html`<path fill="${colour(index)}" d="${marks.map((point) => `M${point}${mark}`)}"/>`
+    return html`${lines ? stroke : ''}${dots ? shapes : ''}`
+  }
+  const shapes = drawn.map((points, i) => draw(i, points.map(([a, b]) => [x.place(a), y.place(b)])))
+  return chart(axes.title,
+    html`<svg viewBox="0 0 ${WIDTH} ${HEIGHT}" role="img" aria-label="${axes.title}">${frame(axes, x, y)}${shapes}</svg>`,
+    series.map(({ name }, i) => [name, draw(i, [[0, 6], [34, 6]], [[17, 6]])]))
 }
 
-/** A histogram of the replies that took any latent step. */
+interface Bar { label: string, shares: number[], total: string }
+
+/** Bars are HTML, so that a long label wraps and is never cut. */
+function barChart (title: string, bars: Bar[], keys: readonly string[] = []): Markup {
+  if (bars.length === 0) return html``
+  const part = (share: number, i: number): Markup => {
+    const inside = keys.length > 1 && share >= LEAST_LABELLED_SHARE ? `${Math.round(share * 100)}%` : ''
+    const style = `width:${figure(share * 100)}%;background:${colour(i)};color:${i === 1 ? '#000' : '#fff'}`
+    return html`<i style="${style}" title="${keys[i] ? `${keys[i]}: ${percent(share)}` : ''}">${inside}</i>`
+  }
+  const rows = bars.map(({ label, shares, total }) =>
+    html`<span>${label}</span><span class="bar">${shares.map(part)}</span><span>${total}</span>\n`)
+  return chart(title, html`<div class="bars">${rows}</div>`,
+    keys.map((key, i) => [key, html`<rect x="22" width="12" height="12" fill="${colour(i)}"/>`]))
+}
+
+/** Every reply is in one bar. Those with no latent step have the first to themselves. */
 export function latentLengthChart (title: string, lengths: number[]): Markup {
-  const used = lengths.filter((length) => length > 0)
-  if (used.length === 0) return html``
-  const width = Math.ceil(largest(used) / MOST_BINS)
-  const bins = [...groupBy(used, (length) => Math.ceil(length / width) * width)]
-  const x = scale(largest(bins.map(([last]) => last)) + 0.5, PLOT.left, PLOT.right, 1)
-  const y = scale(largest(bins.map(([, members]) => members.length)), PLOT.bottom, PLOT.top, 1)
-  const bars = bins.map(([last, { length: count }]) => html`<rect x="${x.place(last - width + 0.55)}"
-y="${y.place(count)}" width="${figure(x.place(width - 0.1) - PLOT.left)}"
-height="${figure(PLOT.bottom - y.place(count))}" fill="${colour(1)}"><title>${count}</title></rect>`)
-  return chart(title, [], HEIGHT, [frame({ title, x: 'Latent steps in a reply', y: 'Replies' }, x, y), ...bars])
+  const longest = largest(lengths)
+  if (longest <= 0) return html``
+  const width = 2 ** Math.ceil(Math.log2(Math.max(1, longest / MOST_BINS)))
+  const counts = Array.from({ length: Math.ceil(longest / width) + 1 }, (_, bin) =>
+    lengths.filter((length) => Math.ceil(length / width) === bin).length)
+  return barChart(`${title}: ${lengths.length} replies by their latent steps`, counts.map((count, bin) => ({
+    label: bin === 0 || width === 1 ? String(bin) : `${(bin - 1) * width + 1}-${bin * width}`,
+    shares: [count / largest(counts)],
+    total: String(count)
+  })))
 }
 
 /** One bar a row, from 0 to 100%. With several keys the shares are stacked. */
 export function shareChart (title: string, rows: Array<[string, number[]]>, keys: readonly string[] = []): Markup {
-  if (rows.length === 0) return html``
-  const x = scale(1, BAR.left, BAR.right)
-  const shapes = rows.map(([label, shares], row) => {
-    const short = label.length > BAR.labelLength ? `${label.slice(0, BAR.labelLength - 1)}…` : label
-    const segments = shares.map((share, i) => {
-      const start = sum(shares.slice(0, i))
-      const inside = html`<text x="${x.place(start + share / 2)}" y="14" text-anchor="middle"
-style="fill:${i === 1 ? '#000' : '#fff'}">${Math.round(share * 100)}%</text>`
-      return html`<rect x="${x.place(start)}" width="${figure(x.place(share) - BAR.left)}" height="${BAR.height}"
-fill="${colour(i)}"><title>${percent(share)}</title></rect>${shares.length > 1 && share >= 0.11 ? inside : ''}`
-    })
-    return html`<g transform="translate(0 ${row * BAR.pitch})">
-<text x="${BAR.left - 8}" y="14" text-anchor="end">${short}<title>${label}</title></text>
-<rect x="${BAR.left}" width="${BAR.right - BAR.left}" height="${BAR.height}" fill="#8882"/>${segments}
-<text x="${BAR.right + 6}" y="14">${shares.length === 1 ? percent(shares[0]) : ''}</text></g>`
-  })
-  return chart(title, keys, rows.length * BAR.pitch, shapes)
+  return barChart(title, rows.map(([label, shares]) =>
+    ({ label, shares, total: keys.length > 1 ? '' : percent(shares[0]) })), keys)
 }
 
 /** The share of each reasoning mode, a bar for each group. Groups from a server that reports no mode are left out. */

@@ -32,7 +32,10 @@ th:first-child, td:first-child { text-align: left; padding-left: 0 }
 .plots { display: grid; grid-template-columns: repeat(auto-fill, minmax(min(440px, 100%), 1fr)); gap: 0 2.5rem }
 svg { width: 100%; font-size: 12px } svg text { fill: currentColor } .grid { stroke: var(--rule) }
 .key { margin-right: 1rem; font-size: 13px; display: inline-block }
-.key i { display: inline-block; width: .8em; height: .8em; margin-right: .35em; border-radius: 2px }
+.key svg { width: 34px; margin-right: .35em; vertical-align: -1px } polyline { fill: none; stroke-width: 2 }
+.bars { display: grid; grid-template-columns: fit-content(45%) 1fr auto; gap: 6px 8px; align-items: center }
+.bars span { font-size: 13px; line-height: 1.2; text-align: right; overflow-wrap: anywhere }
+.bar { display: flex; background: #8882 } .bar i { font: 12px/19px system-ui; height: 19px; text-align: center }
 pre { white-space: pre-wrap; overflow-wrap: anywhere } details { margin-top: 2rem }`)
 
 /** A page that needs no other file and runs no script. */
