@@ -30,4 +30,9 @@ async function curate (inputs: string[], flags: CurateFlags): Promise<void> {
     await runCurate({ ...flags, inputs, endpoint: endpointOf(flags), judge: judgeOf(flags), progress: process.stderr })
   console.log(curateText(curated))
   if (curated.decided.some(({ outcome }) => outcome === 'failed')) reportFailures()
+  if (curated.decided.some(({ outcome }) => outcome === 'cut_off')) {
+    console.error('Some records have no label, as a reply was cut off. ' +
+      'Run again with a higher --max-tokens: only those are asked again.')
+    process.exitCode = 1
+  }
 }

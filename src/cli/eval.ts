@@ -19,7 +19,7 @@ export function evalCommand (): Command {
     .argument('<file>', 'the TSV file')
     .option('--benchmark <name>', 'whose prompt and scoring rule to use (default: by the file\'s name)')
     .option('--instruction <text>', 'the text added to each question; empty, the question goes as it is')
-    .option('--system <text>', 'a system message, in place of the server\'s own')
+    .option('--system <text>', 'a system message, in place of the model\'s own prompt')
     .addOption(new Option('--preset <name>', 'the authors\' pixel and token limits').choices(['paper']))
     .option('--temperature <t>', 'the sampling temperature (default: the server\'s)', temperature)
     .option('--mode <list>', `reasoning modes to sweep, from ${REASONING_MODES.join(',')}`, listOf(mode))
@@ -33,6 +33,6 @@ async function evaluate (file: string, flags: EvalFlags): Promise<void> {
   const { evalText } = await import('../workflows/eval/report.ts')
   const summary =
     await runEval({ ...flags, file, endpoint: endpointOf(flags), judge: judgeOf(flags), progress: process.stderr })
-  console.log(`${evalText(summary)}\nresults.jsonl, summary.json and report.html are in ${flags.out}`)
+  console.log(`${evalText(summary)}\n${summary.files.join(', ')} are in ${summary.folder}`)
   if (summary.sweep.some(({ failed }) => failed > 0)) reportFailures()
 }

@@ -1,12 +1,13 @@
 import { Command, InvalidArgumentError, Option } from 'commander'
 import type { Endpoint } from '../workflows/client.ts'
+import { MODES } from '../workflows/wire.ts'
 
 type Parser<T> = (text: string) => T
 
 export interface EndpointFlags { url: string, model?: string, apiKey?: string, timeout: number, retries?: number }
 export interface JudgeFlags { judgeUrl?: string, judgeModel?: string, judgeApiKey?: string }
 
-export const REASONING_MODES = ['auto', 'text', 'vision', 'interleaved']
+export const REASONING_MODES = ['auto', ...MODES]
 
 export function numberWhere (valid: (value: number) => boolean, expected: string): Parser<number> {
   return (text) => {

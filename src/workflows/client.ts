@@ -2,7 +2,7 @@ import { setTimeout as sleep } from 'node:timers/promises'
 import { createParser } from 'eventsource-parser'
 import { Agent, request, type Dispatcher } from 'undici'
 import { InputError } from '../input-error.ts'
-import type { Chunk, Completion, Message } from './wire.ts'
+import type { Chunk, Completion, Message, ModelCard } from './wire.ts'
 
 export interface Endpoint {
   url: string
@@ -13,7 +13,7 @@ export interface Endpoint {
 }
 
 /** What a report may say of a server, and what a resumed run compares. It never holds the key. */
-export interface ServerIdentity { url: string, model: string, root?: string }
+export interface ServerIdentity { url: string, model: string, root?: string, fingerprint?: string }
 
 /** One request's failure. Workflows count these and go on; any other error stops them. */
 export class RequestError extends Error {
@@ -55,12 +55,15 @@ export function apiBase (address: string): string {
 /** A chat client for any OpenAI-style server. */
 export class Client {
   readonly server: ServerIdentity
+  /** Only a SwimBird server's. */
+  readonly card: ModelCard | undefined
   readonly #endpoint: Endpoint
   #failuresInARow = 0
 
-  private constructor (endpoint: Endpoint, server: ServerIdentity) {
+  private constructor (endpoint: Endpoint, server: ServerIdentity, card: ModelCard | undefined) {
     this.#endpoint = endpoint
     this.server = server
+    this.card = card
   }
 
   static async connect (endpoint: Endpoint): Promise<Client> {
@@ -68,30 +71,24 @@ export class Client {
     const models = await listModels(url, endpoint)
     const model = endpoint.model ?? models[0]?.id
     if (model === undefined) throw new InputError(`${url}/models lists no model. Name one with the model option`)
-    return new Client(endpoint, { url, model, root: models.find(({ id }) => id === model)?.root })
+    const named = models.find(({ id }) => id === model)
+    // SwimBird answers to any name with its one model.
+    const card = [named ?? models[0]].find((card) => card?.owned_by === 'swimbird' || card?.fingerprint !== undefined)
+    return new Client(endpoint, { url, model, root: named?.root, fingerprint: card?.fingerprint }, card)
   }
 
+  /** A system message is the whole system prompt, as on other servers and in training. They may refuse the field. */
   encode (messages: Message[], fields: object): Buffer {
-    return Buffer.from(JSON.stringify({ model: this.server.model, ...fields, messages }))
+    const alone = this.card && messages[0]?.role === 'system' && { default_system_prompt: false }
+    return Buffer.from(JSON.stringify({ model: this.server.model, ...alone, ...fields, messages }))
   }
 
   /** Asks for a whole reply, and tries again while the failure may pass. */
   async complete (messages: Message[], fields: object): Promise<Completion> {
     const body = this.encode(messages, { ...fields, stream: false })
-    for (let attempt = 0; ; attempt++) {
-      try {
-        const completion = await this.#post(body, readCompletion)
-        this.#failuresInARow = 0
-        return completion
-      } catch (error) {
-        if (!(error instanceof RequestError && error.transient)) throw error
-        if (attempt >= (this.#endpoint.retries ?? 0) || this.#failuresInARow >= FAILURES_BEFORE_GIVING_UP) {
-          if (error.status !== 429) this.#failuresInARow++
-          throw error
-        }
-        await sleep(Math.min(Math.max(error.retryAfterMs, FIRST_RETRY_MS * 2 ** attempt), LONGEST_RETRY_MS))
-      }
-    }
+    const completion = await this.#retrying(() => this.#post(body, readCompletion))
+    this.#checkFingerprint(completion)
+    return completion
   }
 
   /** Sends an encoded streaming request once, and hands over each chunk with the time its bytes arrived. */
@@ -114,6 +111,32 @@ export class Client {
     })
   }
 
+  async #retrying<T> (send: () => Promise<T>): Promise<T> {
+    for (let attempt = 0; ; attempt++) {
+      try {
+        const result = await send()
+        this.#failuresInARow = 0
+        return result
+      } catch (error) {
+        if (!(error instanceof RequestError && error.transient)) throw error
+        if (attempt >= (this.#endpoint.retries ?? 0) || this.#failuresInARow >= FAILURES_BEFORE_GIVING_UP) {
+          if (error.status !== 429) this.#failuresInARow++
+          throw error
+        }
+        await sleep(Math.min(Math.max(error.retryAfterMs, FIRST_RETRY_MS * 2 ** attempt), LONGEST_RETRY_MS))
+      }
+    }
+  }
+
+  /** A restart, or another replica, may put other weights behind the address. That stops the run. */
+  #checkFingerprint (reply: object): void {
+    const { url, fingerprint } = this.server
+    const { system_fingerprint: now } = reply as { system_fingerprint?: string }
+    if (fingerprint && now && now !== fingerprint) {
+      throw new Error(`The model at ${url} changed during the run: its fingerprint was ${fingerprint} and is now ${now}`)
+    }
+  }
+
   #post<T> (body: Buffer, read: Reader<T>): Promise<T> {
     return exchange(`${this.server.url}/chat/completions`, this.#endpoint, read, body)
   }
@@ -121,24 +144,25 @@ export class Client {
 
 type ResponseBody = Dispatcher.ResponseData['body']
 type Reader<T> = (body: ResponseBody) => Promise<T>
-interface ListedModel { id: string, root?: string }
 
 async function readCompletion (body: ResponseBody): Promise<Completion> {
   const text = await body.text()
   const completion = JSON.parse(text) as Completion
   if (!completion.choices?.[0]?.message) throw new Error(`The reply holds no choice: ${errorText(text)}`)
+  // vLLM ends a reply so when it is shut down.
+  if (completion.choices.some(({ finish_reason: reason }) => reason === 'abort')) throw new Error('The server gave up')
   return completion
 }
 
-async function listModels (url: string, endpoint: Endpoint): Promise<ListedModel[]> {
+async function listModels (url: string, endpoint: Endpoint): Promise<ModelCard[]> {
   try {
     const listing = await exchange(`${url}/models`, { ...endpoint, timeoutSeconds: LISTING_TIMEOUT_SECONDS },
       (body) => body.json())
-    return (listing as { data?: ListedModel[] }).data ?? []
+    return (listing as { data?: ModelCard[] }).data ?? []
   } catch (error) {
-    const { status, message } = error as RequestError
+    const { status, message, transient } = error as RequestError
     // A gateway may serve chat and no listing.
-    if (endpoint.model !== undefined && status !== undefined && status !== 401) return []
+    if (endpoint.model !== undefined && !transient && status !== 401) return []
     throw new InputError(`Cannot list the models at ${url}: ${message}`)
   }
 }

@@ -1,4 +1,4 @@
-import { finalAnswer, sameAnswer } from './answers.ts'
+import { answerOf, sameAnswer, wasCutOff } from './answers.ts'
 import { RequestError, type Client } from './client.ts'
 import { digestOf } from './input/digest.ts'
 import type { Journal } from './journal.ts'
@@ -37,16 +37,18 @@ export class Judge {
     ], (reply) => reply)
   }
 
-  #ask<T> (paragraphs: string[], read: (reply: string) => T): Promise<T> {
+  async #ask<T> (paragraphs: string[], read: (reply: string) => T): Promise<T> {
     const prompt = paragraphs.join('\n\n')
-    return this.#journal.remember(`judge/${digestOf([this.#client.server, prompt])}`, async () => {
+    const { value } = await this.#journal.remember(`judge/${digestOf([this.#client.server, prompt])}`, async () => {
       try {
-        const { choices: [{ message }] } = await this.#client.complete([userTurn(prompt)], { temperature: 0 })
-        return read(finalAnswer(message.content?.split('</think>').at(-1)))
+        const { choices: [choice] } = await this.#client.complete([userTurn(prompt)], { temperature: 0 })
+        if (wasCutOff(choice.finish_reason)) throw new RequestError('its reply was cut off')
+        return read(answerOf(choice))
       } catch (error) {
         throw error instanceof RequestError ? new RequestError(`Judge: ${error.message}`) : error
       }
     })
+    return value
   }
 }
 

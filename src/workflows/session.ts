@@ -16,10 +16,11 @@ export interface Session { client: Client, journal: Journal, judge?: Judge, judg
 
 /** Connects to the model and the judge, and opens the journal under `settings` and the model's identity. */
 export async function withSession<T> (
-  options: SessionOptions, settings: object, work: (session: Session) => Promise<T>
+  options: SessionOptions, settings: object, work: (session: Session) => Promise<T>, freeSettings: string[] = []
 ): Promise<T> {
   const client = await Client.connect(options.endpoint)
   const judgeClient = options.judge && await Client.connect(options.judge)
-  return Journal.use({ ...options, settings: { ...client.server, ...settings } }, (journal) =>
+  const free = options.serverMoved ? [...freeSettings, 'url'] : freeSettings
+  return Journal.use({ out: options.out, free, settings: { ...client.server, ...settings } }, (journal) =>
     work({ client, journal, judge: judgeClient && new Judge(judgeClient, journal), judgeServer: judgeClient?.server }))
 }

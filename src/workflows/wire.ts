@@ -1,7 +1,7 @@
 // The parts of the chat protocol that the workflows read. Other servers leave SwimBird's fields out.
+import { REASONING_MODES as MODES, type ReasoningMode as Mode } from '../chat/types.ts'
 
-export const MODES = ['text', 'vision', 'interleaved'] as const
-export type Mode = typeof MODES[number]
+export { MODES, type Mode }
 
 type Part = { type: 'text', text: string } | { type: 'image_url', image_url: { url: string } }
 export interface Message { role: 'system' | 'user', content: string | Part[] }
@@ -21,8 +21,15 @@ export interface Usage {
   prompt_tokens_details?: { cached_tokens?: number } | null
 }
 
+export interface WholeChoice extends Choice {
+  message?: Text
+  trace?: Array<{ type: string, text?: string, tagged?: boolean }>
+}
+
+export interface ModelCard { id: string, root?: string, owned_by?: string, fingerprint?: string, max_sequences?: number }
+
 export interface Completion {
-  choices: [Choice & { message: Text }, ...Array<Choice & { message: Text }>]
+  choices: [WholeChoice, ...WholeChoice[]]
   usage?: Usage | null
 }
 

@@ -89,6 +89,23 @@ t.test('resumes at the stage that failed, and not under other settings or pictur
   await t.rejects(run(), /input was/)
 })
 
+t.test('a reply that was cut off gives no label, and a higher limit asks again for those alone', async (t) => {
+  const { mock, data, out } = await setUp(t, (body) => {
+    const reply = answers(body)
+    const isLong = textOf(body).startsWith('1 8 8') || (textOf(body).includes('0 1 6') && picturesOf(body).length === 2)
+    if (isLong && body.max_tokens < 100) reply.choices.at(-1)!.finish_reason = 'length'
+    return reply
+  })
+  const curate = async (limit: string) => {
+    const before = mock.bodies.length
+    const result = await swimbird(['curate', `${data}/mazes.json`, '--url', mock.url, '--out', out, '--max-tokens', limit])
+    return { ...result, requests: mock.bodies.length - before, outcomes: outcomes({ decided: readJsonLines(`${out}/decisions.jsonl`) }) }
+  }
+  t.match(await curate('8'), { code: 1, stderr: /higher --max-tokens/, outcomes: ['cut_off', 'cut_off', ...EXPECTED.slice(2)] })
+  t.equal(readJson(`${out}/records.json`).length, 2)
+  t.match(await curate('100'), { code: 0, requests: 2, outcomes: EXPECTED })
+})
+
 t.test('bad records are named before any request, and inputs are never overwritten', async (t) => {
   const { mock, data, run, candidates: [good] } = await setUp(t)
   await t.rejects(run({ out: data }), /would go over/)

@@ -1,19 +1,20 @@
-import { appendFileSync, readFileSync, writeFileSync } from 'node:fs'
+import { appendFileSync, readdirSync, readFileSync, writeFileSync } from 'node:fs'
 import t from 'tap'
+import { runBench } from '../../src/workflows/bench/run.ts'
 import { apiBase } from '../../src/workflows/client.ts'
 import { runEval } from '../../src/workflows/eval/run.ts'
 import { swimbird } from './cli.ts'
 import { picture, readJson, readJsonLines, tsv } from './files.ts'
-import { completion, refuse, startMock, textOf } from './mock-server.ts'
+import { completion, refuse, startMock, streamReply, textOf } from './mock-server.ts'
 
 const image = (await picture('eval')).toString('base64')
 const rows = Array.from({ length: 6 }, (_, i) =>
   ({ index: i, question: `${i}+1`, answer: i + 1, category: i < 2 ? '<b>low</b>' : '__proto__', image }))
 const solve = (body) => String(parseInt(textOf(body)) + 1)
 
-async function setUp (t, handler: Parameters<typeof startMock>[0] = (body) => completion([solve(body)])) {
+async function setUp (t, handler: Parameters<typeof startMock>[0] = (body) => completion([solve(body)]), card?) {
   const dir = t.testdir({ 'sums.tsv': tsv(rows) })
-  const mock = await startMock(handler)
+  const mock = await startMock(handler, card)
   t.teardown(mock.close)
   const [file, out] = [`${dir}/sums.tsv`, `${dir}/out`]
   const run = (options = {}) => runEval({ file, out, endpoint: mock.endpoint, concurrency: 2, seed: 0, ...options })
@@ -79,6 +80,47 @@ t.test('a resumed run takes no result from other settings, another file or anoth
   await t.rejects(run({ endpoint: other.endpoint }), /input was/)
 })
 
+t.test('other weights behind the same name are refused, between runs and within one', async (t) => {
+  const card = { id: 'mock', fingerprint: 'fp_a' }
+  const { mock, out, run } = await setUp(t, (body, _, serial) =>
+    ({ ...completion([solve(body)]), system_fingerprint: serial < 2 ? 'fp_a' : 'fp_b' }), card)
+  const endpoint = { ...mock.endpoint, model: 'any name' }
+  await t.rejects(run({ endpoint, concurrency: 1 }), /changed during the run: its fingerprint was fp_a and is now fp_b/)
+  t.equal(readJsonLines(`${out}/journal.jsonl`).filter(({ key }) => key).length, 2)
+  card.fingerprint = 'fp_b'
+  await t.rejects(run({ endpoint, serverMoved: true }), /fingerprint was "fp_a" and is now "fp_b"/)
+})
+
+t.test('--system is the whole system prompt, and only SwimBird is told so', async (t) => {
+  for (const [owner, system, sent] of [['swimbird', 'Be brief.', false], ['swimbird'], ['openai', 'Be brief.']]) {
+    await t.test(`${owner}, ${system}`, async (t) => {
+      const { mock, run } = await setUp(t, undefined, { id: 'mock', owned_by: owner })
+      await run({ system, limit: 1 })
+      t.equal(mock.bodies[0].default_system_prompt, sent)
+    })
+  }
+})
+
+t.test('no later run loses finished results', async (t) => {
+  const { mock, out, run } = await setUp(t, (body, response) => body.stream ? streamReply(response) : completion([solve(body)]))
+  const contents = () => ['results.jsonl', 'summary.json', 'report.html'].map((name) => readFileSync(`${out}/${name}`, 'utf8'))
+  const workload: any = { images: 0, prompt: 'Hi', maxTokens: 4 }
+  const bench = (requests) => runBench({ endpoint: mock.endpoint, workload, requests, warmup: 0, targets: {}, out })
+  await run()
+  const finished = contents()
+  await run()
+  t.match(await run({ limit: 2 }), { folder: `${out}/subset` })
+  t.equal(readJson(`${out}/subset/summary.json`).questions, 2)
+  await bench(1)
+  await bench(2)
+  t.same(contents(), finished)
+  t.same(['bench.earlier-1.json', 'bench.json'].map((name) => readJson(`${out}/${name}`).settings.requests), [1, 2])
+  await run({ mode: ['text'] })
+  t.equal(readFileSync(`${out}/report.earlier-1.html`, 'utf8'), finished[2])
+  t.same(readdirSync(out).filter((name) => name.endsWith('.html')).sort(),
+    ['bench-report.earlier-1.html', 'bench-report.html', 'report.earlier-1.html', 'report.html'])
+})
+
 t.test('a sweep sends each setting, and can be widened later', async (t) => {
   const { mock, run } = await setUp(t, (body) =>
     completion([body.max_latent_tokens === 1 ? '1' : solve(body)], { reasoning_mode: body.reasoning_mode ?? 'text' }))
@@ -108,6 +150,13 @@ t.test('the judge sees only what does not match, and its failure loses no reply'
   verdicts.three = 'yes'
   t.match(await run({ judge: judge.endpoint }), { correct: 5, failed: 0 })
   t.same([mock.bodies.length, judge.bodies.length], [6, 4])
+})
+
+t.test('a judge that is cut off gives no verdict', async (t) => {
+  const { run } = await setUp(t, () => completion(['one']))
+  const judge = await startMock(() => completion(['No, wait'], { finish_reason: 'length' }))
+  t.teardown(judge.close)
+  t.match(await run({ judge: judge.endpoint, limit: 1 }), { errors: { 'Judge: its reply was cut off': 1 } })
 })
 
 t.test('the command resumes after a kill, and keeps each key to its own server', async (t) => {

@@ -57,7 +57,7 @@ t.test('a picture that spans several reads comes back whole', async (t) => {
 t.test('any text survives quoting, long runs of letters included', async (t) => {
   const piece = fc.oneof(fc.string({ unit: 'grapheme' }), fc.constantFrom('"', '\t', '\n', 'ACGT'.repeat(100)))
   await t.resolves(fc.assert(fc.asyncProperty(fc.array(piece), async (pieces) => {
-    const question = `<${pieces.join('')}>`
+    const question = `<\n${pieces.join('')}>`
     return (await read(tsv([{ question, answer: 1, image: one }], '\r\n')))[0].text === question
   }), { seed: 1, numRuns: 40 }))
 })
@@ -80,6 +80,20 @@ t.test('a bad file names the line and the cause', async (t) => {
     [clean.replace('Four', 'Fo\tur'), /line 6: 7 cells under 6 columns/],
     [Buffer.from(clean, 'latin1'), /not UTF-8/]
   ] as const) await t.rejects(read(content), message)
+})
+
+t.test('quotes in a file that was written without quoting never join rows or shift cells', async (t) => {
+  await t.rejects(read('question\tanswer\n"Stop\tA\nTwo\tB\nIs it 5"\tC\nFour\tD\n'), /line 2: a quote opens a cell, and one on line 4/)
+  const cell = fc.constantFrom('plain', '"opens', 'closes"', '"both" ends', 'a 5" nail')
+  const layout = fc.shuffledSubarray(['question', 'answer', 'hint', 'a'], { minLength: 4 })
+  await t.resolves(fc.assert(fc.asyncProperty(layout, fc.array(fc.tuple(cell, cell, cell, cell), { minLength: 1, maxLength: 4 }),
+    async (header, lines) => {
+      const found = await read([header, ...lines].map((cells) => cells.join('\t')).join('\n')).catch((error) => error)
+      if (found instanceof Error) return /line \d+: /.test(found.message)
+      return JSON.stringify(found.map(({ text }) => text)) === JSON.stringify(lines.map((cells) => cells[header.indexOf('question')]))
+    }), { seed: 1, numRuns: 300 }))
+  const table = 'Sum the ages.\nAnn\t7\nBo\t9'
+  t.match(await read(tsv([{ index: 0, question: table, A: 16, answer: 'A' }])), [{ text: table }], 'a quoted table is kept')
 })
 
 t.test('a file that changes under a run stops it', async (t) => {

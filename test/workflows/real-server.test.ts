@@ -48,10 +48,10 @@ t.test('eval forces modes and budgets, and shows what the server refuses', async
   t.match(Object.keys(text.errors), [/HTTP 400/])
 })
 
-t.test('curate samples with n', async (t) => {
+t.test('curate gives no label to replies that the server cut off', async (t) => {
   const record = trainingRecord('What is it?', 'noise', ['scene.png'], ['scene.png'])
   const dir = t.testdir({ 'scene.png': scene, 'set.json': JSON.stringify([record]) })
   const probe = { instruction: '', hintNote: '', samples: 8, temperature: 1, maxTokens: 4 }
-  const { path } = await runCurate({ ...probe, ...session, inputs: [`${dir}/set.json`], out: dir, threshold: 0.75 })
-  t.match(readJson(path), [{ image: ['scene.png'], curation: { mode: 'interleaved', pass_base: 0, pass_hint: 0 } }])
+  const { path, decided } = await runCurate({ ...probe, ...session, inputs: [`${dir}/set.json`], out: dir, threshold: 0.75 })
+  t.same([readJson(path), decided[0].outcome], [[], 'cut_off'])
 })

@@ -1,5 +1,5 @@
 import t from 'tap'
-import { finalAnswer, sameAnswer } from '../../src/workflows/answers.ts'
+import { answerIn, answerOf, sameAnswer } from '../../src/workflows/answers.ts'
 import { chooseBenchmark, promptFor } from '../../src/workflows/eval/benchmarks.ts'
 
 const OPTIONS = { A: 'red', B: 'dark blue', C: '12', D: '1' }
@@ -37,8 +37,20 @@ t.test('each benchmark grades by its own rule', async (t) => {
 t.test('matching forgives form, not content', async (t) => {
   for (const [a, b] of [['Red.', 'red'], ['40.0', '40'], ['0.50', '0.5'], ['0.0', '0']]) t.ok(sameAnswer(a, b), a)
   for (const [a, b] of [['40', '4'], ['007', '7'], ['-1', '1'], ['142', '42'], ['', '.']]) t.notOk(sameAnswer(a, b), a)
-  t.equal(finalAnswer('<reason>A?</reason><ANSWER> B </answer><answer>C</answer>'), 'B')
-  t.equal(finalAnswer('<Answer>: B'), '<Answer>: B')
+  t.equal(answerIn('<reason>A?</reason><ANSWER> B </answer><answer>C</answer>'), 'B')
+  t.equal(answerIn('<Answer>: B'), '<Answer>: B')
+})
+
+t.test('the answer is the first block that the server marks, or else that the text holds', async (t) => {
+  const reply = (...pieces: Array<[string, boolean?]>) => answerOf({
+    message: { content: pieces.map(([text]) => text).join('') },
+    trace: [{ type: 'reason', text: 'C' }, ...pieces.map(([text, tagged]) => ({ type: 'answer', text, tagged }))]
+  })
+  t.equal(reply(['It is the dog.\n', false], [' B', true]), 'B')
+  t.equal(reply(['B', true], [' since A is wrong', false], ['A', true]), 'B')
+  t.equal(reply(['It is ', false], ['B', false]), 'It is B')
+  t.equal(reply(['Say <answer>A</answer>?</think>So <answer>B</answer>', false]), 'B')
+  t.throws(() => reply(['It is the dog.\n'], ['B']), /does not say which part/)
 })
 
 t.test('HR-Bench averages its cycles, and DynaMath reports its worst case', async (t) => {

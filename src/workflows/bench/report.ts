@@ -1,10 +1,10 @@
+import { BENCH_TITLE } from '../output.ts'
 import { latentLengthChart, modeChart, xyChart, type Series } from '../report/charts.ts'
 import { page, plots, tablesAsHtml, type Markup } from '../report/page.ts'
 import { errorTable, figure, percent, tablesAsText, type Table } from '../report/table.ts'
 import { ascending, countErrors, groupBy, quantile } from '../statistics.ts'
 import type { Load } from './arrivals.ts'
-import type { BenchResult } from './run.ts'
-import { figuresOf, LATENCIES, type GroupSummary, type Latency, type RunSummary } from './summary.ts'
+import { figuresOf, LATENCIES, type BenchResult, type GroupSummary, type Latency, type RunSummary } from './summary.ts'
 
 const HEADLINE_LATENCIES = ['first_token_ms', 'per_token_ms', 'total_ms'] as const
 const PERCENTILES = ['mean', 'p50', 'p90', 'p95', 'p99', 'max'] as const
@@ -23,14 +23,14 @@ export function benchPage ({ server, started, settings, runs }: BenchResult): st
   const samples = runs.flatMap((run) => run.samples)
   const modeCounts = (run: RunSummary): Record<string, number> =>
     Object.fromEntries(Object.entries(run.by_mode).map(([mode, { requests }]) => [mode, requests]))
-  return page(`Load test of ${server.model}`, `${server.url}, ${started}`, [
+  return page(`${BENCH_TITLE} ${server.model}`, `${server.url}, ${started}`, [
     tablesAsHtml(overview(runs)),
     plots([
       ...runs.length > 1 ? sweepCharts(runs) : [],
       ...HEADLINE_LATENCIES.map((name) => distributionChart(runs, name)),
       timelineChart(runs),
       modeChart('Reasoning modes', runs.map((run) => [loadName(run), modeCounts(run)])),
-      latentLengthChart('Latent lengths', figuresOf(samples, 'latent_length'))
+      latentLengthChart(runs.length > 1 ? 'Latent lengths, all loads' : 'Latent lengths', figuresOf(samples, 'latent_length'))
     ]),
     tablesAsHtml(runs.flatMap(details))
   ], settings)
@@ -82,20 +82,21 @@ function sweepCharts (runs: RunSummary[]): Markup[] {
   const ratesSwept = new Set(runs.map((run) => run.rate)).size > 1
   const x = ratesSwept ? 'Offered requests/s' : 'Concurrency'
   const families = [...groupBy(runs, (run) => ratesSwept ? run.concurrency : null)]
-  const curves = (name: string, valueOf: (run: RunSummary) => number | undefined): Series[] =>
-    families.map(([cap, family]) => ({
+  type Figures = Record<string, (run: RunSummary) => number | undefined>
+  const curves = (figures: Figures): Series[] =>
+    families.flatMap(([cap, family]) => Object.entries(figures).map(([name, valueOf]) => ({
       name: families.length > 1 ? `${name}, at most ${cap}` : name,
       points: family
         .map((run): [number, number] => [(ratesSwept ? run.rate : run.concurrency) ?? NaN, valueOf(run) ?? NaN])
         .sort(([a], [b]) => a - b)
-    }))
+    })))
   return [
-    xyChart({ title: 'Throughput under load', x, y: 'Requests/s' }, [
-      ...curves('completed', (run) => run.requests_per_s),
-      ...runs[0]?.goodput ? curves('on target', (run) => run.goodput?.requests_per_s) : []
-    ]),
+    xyChart({ title: 'Throughput under load', x, y: 'Requests/s' }, curves({
+      completed: (run) => run.requests_per_s,
+      ...runs[0]?.goodput && { 'on target': (run) => run.goodput?.requests_per_s }
+    })),
     ...HEADLINE_LATENCIES.map((name) => xyChart({ title: `${LATENCIES[name]} under load`, x, y: 'ms' },
-      (['p50', 'p90', 'p99'] as const).flatMap((percentile) => curves(percentile, (run) => run[name]?.[percentile]))))
+      curves({ p50: (run) => run[name]?.p50, p90: (run) => run[name]?.p90, p99: (run) => run[name]?.p99 })))
   ]
 }
 

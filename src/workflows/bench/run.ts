@@ -2,14 +2,14 @@ import { randomInt } from 'node:crypto'
 import { mkdir } from 'node:fs/promises'
 import { join } from 'node:path'
 import { pMapIterable } from 'p-map'
-import { Client, type Endpoint, type ServerIdentity } from '../client.ts'
-import { prettyJson, writeWhole } from '../output.ts'
+import { Client, type Endpoint } from '../client.ts'
+import { pageName, prettyJson, publish, writeWhole } from '../output.ts'
 import { withProgress } from '../progress.ts'
 import { drive, type Load } from './arrivals.ts'
 import { measure, type Sample } from './measure.ts'
 import { benchPage, loadName } from './report.ts'
 import { Spool } from './spool.ts'
-import { summarise, type RunSummary, type Targets } from './summary.ts'
+import { summarise, type BenchResult, type Targets } from './summary.ts'
 import { withWorkload, type Workload, type WorkloadOptions } from './workload.ts'
 
 export interface BenchOptions {
@@ -23,14 +23,6 @@ export interface BenchOptions {
   seed?: number
   out?: string
   progress?: NodeJS.WritableStream
-}
-
-export interface BenchResult {
-  format_version: 1
-  started: string
-  server: ServerIdentity
-  settings: WorkloadOptions & { requests: number, warmup: number, targets: Targets }
-  runs: RunSummary[]
 }
 
 const BODIES_MADE_AT_ONCE = 4
@@ -52,8 +44,9 @@ export async function runBench (options: BenchOptions): Promise<BenchResult> {
       const samples = await runLoad(runner, loadName(load), load, first + warmup, requests)
       result.runs.push(summarise(load, samples, targets))
       if (out === undefined) continue
-      await writeWhole(join(out, 'bench.json'), prettyJson(result))
-      await writeWhole(join(out, 'report.html'), benchPage(result))
+      const files = { 'bench.json': prettyJson(result), [await pageName(out, 'bench')]: benchPage(result) }
+      if (i === 0) await publish(out, files, progress)
+      else for (const [name, content] of Object.entries(files)) await writeWhole(join(out, name), content)
     }
   })
   return result

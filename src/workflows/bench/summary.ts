@@ -1,6 +1,8 @@
+import type { ServerIdentity } from '../client.ts'
 import { countErrors, groupBy, largest, mapGroups, mean, spread, sum, type Spread } from '../statistics.ts'
 import type { Load } from './arrivals.ts'
 import type { Sample } from './measure.ts'
+import type { WorkloadOptions } from './workload.ts'
 
 export const LATENCIES = {
   first_token_ms: 'First token',
@@ -36,6 +38,14 @@ export interface RunSummary extends Load, Record<Latency, Spread | null> {
   by_mode: Record<string, GroupSummary>
   by_latent_length: Record<string, GroupSummary>
   samples: Sample[]
+}
+
+export interface BenchResult {
+  format_version: 1
+  started: string
+  server: ServerIdentity
+  settings: WorkloadOptions & { requests: number, warmup: number, targets: Targets }
+  runs: RunSummary[]
 }
 
 type Count = 'prompt_tokens' | 'cached_tokens' | 'completion_tokens' | 'latent_length'

@@ -5,7 +5,7 @@ import { InputError } from '../../input-error.ts'
 import { itemFailure } from '../failure.ts'
 import { digestOf, digestOfPictures } from '../input/digest.ts'
 import { JOURNAL_FILE } from '../journal.ts'
-import { jsonLines, writeWhole } from '../output.ts'
+import { jsonLines, publish } from '../output.ts'
 import { withProgress } from '../progress.ts'
 import { seededFraction } from '../random.ts'
 import { withSession, type Session, type SessionOptions } from '../session.ts'
@@ -37,14 +37,14 @@ export async function runCurate (options: CurateOptions): Promise<Curated> {
       pMap(candidates, async (record, serial): Promise<Decided> => {
         const decision = await decide(session, probe, options.threshold, record, serial)
           .catch((error): Decision => ({ outcome: 'failed', error: itemFailure(error) }))
-        tick(decision.outcome === 'failed')
+        tick(decision.outcome === 'failed' || decision.outcome === 'cut_off')
         return { record, ...decision }
       }, { concurrency: options.concurrency }))
     const decided = [...labelled, ...textOnly]
     await writeOutputs(decided, session, options)
     const path = join(options.out, RECORDS_FILE)
     return { decided, path, model: session.client.server.model, judge: session.judgeServer?.model }
-  })
+  }, ['maxTokens'])
 }
 
 async function readInputs ({ inputs, out, progress }: CurateOptions): Promise<TrainingRecord[]> {
@@ -88,17 +88,18 @@ function shuffled<T> (items: T[], seed: number): T[] {
     .sort((a, b) => a.rank - b.rank).map(({ item }) => item)
 }
 
-async function writeOutputs (decided: Decided[], session: Session, { out, seed }: CurateOptions): Promise<void> {
+async function writeOutputs (decided: Decided[], session: Session, options: CurateOptions): Promise<void> {
+  const { out, seed, progress } = options
   const folder = await realpath(out)
   const labellers = { model_labelled_by: session.client.server.model, judged_by: session.judgeServer?.model }
   const origin = ({ source, position }: TrainingRecord): object => ({ source, record: position })
   const kept = shuffled(decided.filter(({ outcome }) => MODES.includes(outcome as Mode)), seed)
-  await writeWhole(join(out, RECORDS_FILE), jsonList(kept.map(({ record, outcome, ...rates }) => ({
+  const records = kept.map(({ record, outcome, ...rates }) => ({
     ...rewrite(record, outcome as Mode, folder),
     curation: { mode: outcome, ...origin(record), ...rates, ...outcome !== 'text' && labellers }
-  }))))
+  }))
   const decisions = decided.map(({ record, ...decision }) => ({ ...origin(record), ...decision }))
-  await writeWhole(join(out, DECISIONS_FILE), jsonLines(decisions))
+  await publish(out, { [RECORDS_FILE]: jsonList(records), [DECISIONS_FILE]: jsonLines(decisions) }, progress)
 }
 
 function * jsonList (values: unknown[]): Generator<string> {

@@ -52,7 +52,8 @@ function headline (summary: EvalSummary): Table[] {
       ...Object.entries(summary.other_metrics).map(([metric, value]) => [metric, percent(value)]),
       ['right', `${summary.correct} of ${summary.questions}`],
       ['failed, and counted wrong', figure(summary.failed)],
-      ['cut short by the token limit', figure(summary.cut_short)]
+      ['cut short by the token limit', figure(summary.cut_short)],
+      ...summary.unverified > 0 ? [['stored with no fingerprint, so their weights are unchecked', figure(summary.unverified)]] : []
     ]
   }, {
     title: 'Sweep (gained and lost are against the first row)',

@@ -1,16 +1,19 @@
+import { readFile } from 'node:fs/promises'
 import { basename, join } from 'node:path'
 import pMap from 'p-map'
-import { finalAnswer } from '../answers.ts'
+import { answerOf, isAnswerAlone } from '../answers.ts'
 import { RequestError, type Client } from '../client.ts'
 import { itemFailure } from '../failure.ts'
 import { digestOf } from '../input/digest.ts'
 import { QuestionFile, type Question } from '../input/question-file.ts'
-import { jsonLines, prettyJson, writeWhole } from '../output.ts'
+import type { Stored } from '../journal.ts'
+import { jsonLines, pageName, prettyJson, publish } from '../output.ts'
 import { withProgress, type Tick } from '../progress.ts'
 import { requestSeed } from '../random.ts'
 import { withSession, type Session, type SessionOptions } from '../session.ts'
 import { systemTurns, userTurn, type Message } from '../wire.ts'
 import { chooseBenchmark, promptFor, type Benchmark } from './benchmarks.ts'
+import { keyOf } from './grading.ts'
 import { evalPage } from './report.ts'
 import { resultLine, summarise, type EvalSummary, type Outcome, type Reply } from './summary.ts'
 import { variantFields, variantsOf, type Variant } from './variants.ts'
@@ -33,7 +36,12 @@ const PRESETS = {
   paper: { max_tokens: 8192, mm_processor_kwargs: { min_pixels: 1_003_520, max_pixels: 12_845_056 } }
 }
 
-export function runEval (options: EvalOptions): Promise<EvalSummary> {
+const SUMMARY_FILE = 'summary.json'
+const SUBSET_FOLDER = 'subset'
+
+export interface EvalResult extends EvalSummary { folder: string, files: string[] }
+
+export function runEval (options: EvalOptions): Promise<EvalResult> {
   const { file: path, instruction, system, seed, out } = options
   options.progress?.write(`Reading ${path}\n`)
   return QuestionFile.use(path, ['answer'], (file) => {
@@ -55,12 +63,24 @@ export function runEval (options: EvalOptions): Promise<EvalSummary> {
         paper_accuracy: questions.length === file.questions.length ? paper ?? null : null,
         settings: { ...settings, preset: options.preset, limit: options.limit }
       })
-      await writeWhole(join(out, 'results.jsonl'), jsonLines(outcomes.flat().map(resultLine)))
-      await writeWhole(join(out, 'summary.json'), prettyJson(summary))
-      await writeWhole(join(out, 'report.html'), evalPage(summary, outcomes.flat()))
-      return summary
+      const folder = await coversLess(summary, out) ? join(out, SUBSET_FOLDER) : out
+      const files = {
+        'results.jsonl': jsonLines(outcomes.flat().map(resultLine)),
+        [SUMMARY_FILE]: prettyJson(summary),
+        [await pageName(folder, 'eval')]: evalPage(summary, outcomes.flat())
+      }
+      await publish(folder, files, options.progress)
+      return { ...summary, folder, files: Object.keys(files) }
     })
   })
+}
+
+/** Whether this run asked only a part of what the results in `out` cover. Those then stay where they are. */
+async function coversLess ({ questions, sweep }: EvalSummary, out: string): Promise<boolean> {
+  const earlier = await readFile(join(out, SUMMARY_FILE), 'utf8').then(JSON.parse).catch(() => {}) as EvalSummary | null
+  if (!Array.isArray(earlier?.sweep)) return false
+  const isPart = questions <= earlier.questions && sweep.every(({ name }) => earlier.sweep.some((row) => row.name === name))
+  return isPart && questions * sweep.length < earlier.questions * earlier.sweep.length
 }
 
 function requestFields ({ preset, maxTokens, temperature, extraBody }: EvalOptions): object {
@@ -85,12 +105,14 @@ async function askEveryWay (exam: Exam, question: Question, tick: Tick): Promise
   for (const variant of exam.variants) {
     const outcome: Outcome = { question, variant, correct: false }
     try {
-      outcome.reply = await journal.remember(`reply/${variant.name}/${question.index}`, async () => {
+      const { value, unverified } = await journal.remember(`reply/${variant.name}/${question.index}`, async () => {
         const prompt = promptFor(question, benchmark, options.instruction)
         messages ??= [...systemTurns(options.system), userTurn(prompt, await file.dataUrls(question))]
         return ask(client, messages, fields, variant)
-      })
-      outcome.correct = await benchmark.grade(question, outcome.reply.prediction, judge)
+      }, (stored) => stillHolds(stored, question))
+      outcome.reply = value
+      outcome.unverified = unverified || undefined
+      outcome.correct = await benchmark.grade(question, value.prediction, judge)
     } catch (error) {
       outcome.error = itemFailure(error)
     }
@@ -100,6 +122,12 @@ async function askEveryWay (exam: Exam, question: Question, tick: Tick): Promise
   return outcomes
 }
 
+/** Of format 1's replies, those with no `reasoning` field came from a server that left the tags in. */
+function stillHolds ({ format_version: version, value: { prediction, reasoning } }: Stored<Reply>, question: Question): boolean {
+  if (version > 1) return true
+  return reasoning === null ? !prediction.includes('</think>') : isAnswerAlone(prediction, keyOf(question))
+}
+
 async function ask (client: Client, messages: Message[], fields: object, variant: Variant): Promise<Reply> {
   const forced = variantFields(variant)
   const { choices: [choice], usage } = await client.complete(messages, { ...fields, ...forced })
@@ -107,8 +135,8 @@ async function ask (client: Client, messages: Message[], fields: object, variant
     throw new RequestError('The server reports no reasoning mode, so it has ignored the forced mode or latent budget')
   }
   return {
-    prediction: finalAnswer(choice.message.content),
-    reasoning: choice.message.reasoning_content ?? choice.message.reasoning ?? null,
+    prediction: answerOf(choice),
+    reasoning: choice.message?.reasoning_content ?? choice.message?.reasoning ?? null,
     reasoning_mode: choice.reasoning_mode ?? 'text',
     latent_length: choice.latent_length ?? 0,
     finish_reason: choice.finish_reason ?? null,

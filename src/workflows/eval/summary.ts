@@ -1,3 +1,4 @@
+import { wasCutOff } from '../answers.ts'
 import type { ServerIdentity } from '../client.ts'
 import { countErrors, groupBy, mapGroups, mean, spread, type Spread } from '../statistics.ts'
 import { MODES, type Mode } from '../wire.ts'
@@ -17,7 +18,7 @@ export interface Reply {
 }
 
 /** A failed question is wrong and has an error. It has a reply too if it was the judge that failed. */
-export interface Outcome extends Graded { variant: Variant, reply?: Reply, error?: string }
+export interface Outcome extends Graded { variant: Variant, reply?: Reply, error?: string, unverified?: true }
 
 export interface Tally {
   questions: number
@@ -31,6 +32,8 @@ export interface Tally {
 
 export interface VariantSummary extends Variant, Tally, Score {
   cut_short: number
+  /** Replies that were stored before the server had a fingerprint. */
+  unverified: number
   /** Questions that this variant gets right and the first does not, and the reverse. */
   gained: number
   lost: number
@@ -65,7 +68,8 @@ export function summarise (outcomes: Outcome[], benchmark: Benchmark, provenance
     ...variant,
     ...tally(own),
     ...benchmark.score(own),
-    cut_short: own.filter(({ reply }) => reply?.finish_reason === 'length').length,
+    cut_short: own.filter(({ reply }) => wasCutOff(reply?.finish_reason)).length,
+    unverified: own.filter(({ unverified }) => unverified).length,
     gained: own.filter(({ correct }, i) => correct && !baseline[i]?.correct).length,
     lost: own.filter(({ correct }, i) => !correct && baseline[i]?.correct).length,
     errors: countErrors(own),
@@ -96,7 +100,7 @@ function categoryOf ({ question: { cells } }: Outcome): string | undefined {
 }
 
 export function resultLine (outcome: Outcome): object {
-  const { question, variant, correct, error, reply } = outcome
+  const { question, variant, correct, error, unverified, reply } = outcome
   return {
     index: question.index,
     variant: variant.name,
@@ -105,6 +109,7 @@ export function resultLine (outcome: Outcome): object {
     answer: keyOf(question),
     correct,
     error,
+    unverified,
     ...reply
   }
 }

@@ -17,10 +17,16 @@ export async function readTsv (text: AsyncIterable<string>, path: string, requir
   let header: string[] | undefined
   let nextLine = 1
   const take = (values: string[], { lines }: Info): null => {
-    const place = `${path}, line ${nextLine}`
+    const firstLine = nextLine
+    const place = `${path}, line ${firstLine}`
     const cells = values.map((value) => value.trim())
     nextLine = lines + 1
     if (cells.every((cell) => cell === '')) return null
+    if (header !== undefined && swallowsCells(values, header)) {
+      const closed = lines > firstLine ? ` on line ${lines}` : ''
+      throw new InputError(`${place}: a quote opens a cell, and one${closed} closes it past what look like other cells. ` +
+        'Put quotes around each cell that has one, and double those inside. If it is one cell, take the tabs out of it')
+    }
     if (header === undefined) header = readHeader(cells, place, required)
     else rows.push(readRow(cells, place, header))
     return null
@@ -57,6 +63,19 @@ function readHeader (cells: string[], place: string, required: string[]): string
   const repeated = names.find((name, column) => name !== '' && names.indexOf(name) < column)
   if (repeated !== undefined) throw new InputError(`${place}: two columns are named "${repeated}"`)
   return names
+}
+
+/**
+ * A file written without quoting may have one cell that starts with a quote and a later one that ends with one, which
+ * reads as a single cell. The row then comes out short, or it begins and ends with lines that are rows by themselves.
+ */
+function swallowsCells (values: string[], header: string[]): boolean {
+  if (!values.some((value) => value.includes('\t'))) return false
+  if (values.length < header.length) return true
+  const widths = values.join('\t').split('\n').map((line) => line.split('\t').length)
+  const [first = 0, last = 0] = [widths[0], widths.at(-1)]
+  const narrowestRow = Math.max(header.indexOf('question'), header.indexOf('answer')) + 1
+  return widths.length > 1 && first >= narrowestRow && [header.length, values.length].includes(last)
 }
 
 function readRow (cells: string[], place: string, header: string[]): Row {
