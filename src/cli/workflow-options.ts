@@ -1,5 +1,6 @@
 import { Command, InvalidArgumentError, Option } from 'commander'
 import type { Endpoint } from '../workflows/client.ts'
+import { jsonIn } from '../workflows/input/text.ts'
 import { MODES } from '../workflows/wire.ts'
 
 type Parser<T> = (text: string) => T
@@ -31,32 +32,37 @@ export function listOf<T> (parse: Parser<T>): Parser<T[]> {
 }
 
 function jsonObject (text: string): object {
-  let value: unknown
-  try {
-    value = JSON.parse(text)
-  } catch {}
+  const value: unknown = jsonIn(text)
   if (typeof value === 'object' && value !== null && !Array.isArray(value)) return value
   throw new InvalidArgumentError('Expected a JSON object, such as \'{"temperature": 0}\'.')
 }
 
 /** A command that talks to an OpenAI-style server. */
 export function clientCommand (name: string, description: string): Command {
-  return new Command(name)
-    .description(description)
-    .option('--url <url>', 'the server, as an origin or ending in /v1', 'http://127.0.0.1:8000')
+  return addServerOptions(new Command(name).description(description), 3600)
     .option('--model <id>', 'the model to ask for (default: the first that the server lists)')
+}
+
+export function addServerOptions (command: Command, timeout: number): Command {
+  return command
+    .option('--url <url>', 'the server, as an origin or ending in /v1', 'http://127.0.0.1:8000')
     .addOption(new Option('--api-key <key>', 'the server\'s key').env('SWIMBIRD_API_KEY'))
-    .option('--timeout <seconds>', 'the longest that one request may take', wholeNumber(1, 1_000_000), 3600)
+    .option('--timeout <seconds>', 'the longest that one request may take', wholeNumber(1, 1_000_000), timeout)
     .option('--extra-body <json>', 'more fields for every request; they win over the other options', jsonObject)
+}
+
+/** For a command that asks for whole replies. */
+export function addReplyOptions (command: Command): Command {
+  return command
+    .option('--retries <n>', 'more tries after a 429, a 5xx or a lost connection', wholeNumber(0), 3)
+    .option('--max-tokens <n>', 'the most steps in a reply (default: the rest of the context)', wholeNumber(1))
 }
 
 /** A command that works through a file, keeps a journal and may ask a judge. */
 export function resumableCommand (name: string, description: string): Command {
-  return clientCommand(name, description)
+  return addReplyOptions(clientCommand(name, description))
     .requiredOption('--out <dir>', 'where results go; the same command resumes from there')
     .option('--concurrency <n>', 'requests in flight', wholeNumber(1, 4096), 8)
-    .option('--retries <n>', 'more tries after a 429, a 5xx or a lost connection', wholeNumber(0), 3)
-    .option('--max-tokens <n>', 'the most steps in a reply (default: the rest of the context)', wholeNumber(1))
     .option('--seed <n>', 'the seed from which each request\'s own is drawn', wholeNumber(0), 0)
     .option('--judge-url <url>', 'an OpenAI-style server that grades the answers')
     .option('--judge-model <id>', 'the judge\'s model (default: the first that it lists)')

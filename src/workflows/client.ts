@@ -2,6 +2,7 @@ import { setTimeout as sleep } from 'node:timers/promises'
 import { createParser } from 'eventsource-parser'
 import { Agent, request, type Dispatcher } from 'undici'
 import { InputError } from '../input-error.ts'
+import { jsonIn } from './input/text.ts'
 import type { Chunk, Completion, Message, ModelCard } from './wire.ts'
 
 export interface Endpoint {
@@ -15,16 +16,23 @@ export interface Endpoint {
 /** What a report may say of a server, and what a resumed run compares. It never holds the key. */
 export interface ServerIdentity { url: string, model: string, root?: string, fingerprint?: string }
 
+export interface HttpReply { status: number, requestId?: string, body: unknown }
+
 /** One request's failure. Workflows count these and go on; any other error stops them. */
 export class RequestError extends Error {
   override readonly name = 'RequestError'
-  readonly status: number | undefined
+  /** Absent if no answer came, or one that could not be read. */
+  readonly reply: HttpReply | undefined
   readonly retryAfterMs: number
 
-  constructor (message: string, status?: number, retryAfterMs = 0) {
+  constructor (message: string, reply?: HttpReply, retryAfterMs = 0) {
     super(message)
-    this.status = status
+    this.reply = reply
     this.retryAfterMs = retryAfterMs
+  }
+
+  get status (): number | undefined {
+    return this.reply?.status
   }
 
   get transient (): boolean {
@@ -37,6 +45,8 @@ const LONGEST_RETRY_MS = 60_000
 /** After this many requests in a row have used up their retries, the server is down: the rest get one try each. */
 const FAILURES_BEFORE_GIVING_UP = 8
 const LISTING_TIMEOUT_SECONDS = 30
+/** How long a full server may take none of our requests. */
+const LONGEST_CROWDING_MS = 600_000
 
 // undici gives up on a silent server after five minutes, which a long reply on a CPU exceeds.
 const dispatcher = new Agent({ headersTimeout: 0, bodyTimeout: 0 })
@@ -59,6 +69,7 @@ export class Client {
   readonly card: ModelCard | undefined
   readonly #endpoint: Endpoint
   #failuresInARow = 0
+  #lastSuccess = performance.now()
 
   private constructor (endpoint: Endpoint, server: ServerIdentity, card: ModelCard | undefined) {
     this.#endpoint = endpoint
@@ -91,6 +102,28 @@ export class Client {
     return completion
   }
 
+  /** Sends any request as it is. A 429 from SwimBird means only that it is full, so those use up no retries. */
+  async send (route: string, fields: object): Promise<HttpReply> {
+    const body = Buffer.from(JSON.stringify(fields))
+    const read: Reader<HttpReply> = async (response, head) => ({ ...head, body: await response.json() })
+    for (;;) {
+      try {
+        const reply = await this.#retrying(() => exchange(`${this.server.url}/${route}`, this.#endpoint, read, body))
+        this.#checkFingerprint(reply.body)
+        return reply
+      } catch (error) {
+        const isFull = this.card && error instanceof RequestError && error.status === 429
+        if (!isFull || performance.now() - this.#lastSuccess > LONGEST_CROWDING_MS) throw error
+        await sleep(Math.max(error.retryAfterMs, FIRST_RETRY_MS))
+      }
+    }
+  }
+
+  /** Tells a fault of one request from a server that has gone. */
+  isUp (): Promise<boolean> {
+    return listModels(this.server.url, this.#endpoint).then(() => true, () => false)
+  }
+
   /** Sends an encoded streaming request once, and hands over each chunk with the time its bytes arrived. */
   async stream (body: Buffer, onChunk: (chunk: Chunk, arrivedAt: number) => void): Promise<void> {
     await this.#post(body, async (response) => {
@@ -116,6 +149,7 @@ export class Client {
       try {
         const result = await send()
         this.#failuresInARow = 0
+        this.#lastSuccess = performance.now()
         return result
       } catch (error) {
         if (!(error instanceof RequestError && error.transient)) throw error
@@ -129,9 +163,9 @@ export class Client {
   }
 
   /** A restart, or another replica, may put other weights behind the address. That stops the run. */
-  #checkFingerprint (reply: object): void {
+  #checkFingerprint (reply: unknown): void {
     const { url, fingerprint } = this.server
-    const { system_fingerprint: now } = reply as { system_fingerprint?: string }
+    const now = (reply as { system_fingerprint?: string } | null)?.system_fingerprint
     if (fingerprint && now && now !== fingerprint) {
       throw new Error(`The model at ${url} changed during the run: its fingerprint was ${fingerprint} and is now ${now}`)
     }
@@ -143,7 +177,7 @@ export class Client {
 }
 
 type ResponseBody = Dispatcher.ResponseData['body']
-type Reader<T> = (body: ResponseBody) => Promise<T>
+type Reader<T> = (body: ResponseBody, head: Omit<HttpReply, 'body'>) => Promise<T>
 
 async function readCompletion (body: ResponseBody): Promise<Completion> {
   const text = await body.text()
@@ -179,9 +213,11 @@ async function exchange<T> (url: string, endpoint: Endpoint, read: Reader<T>, bo
       headers: { 'content-type': 'application/json', authorization: endpoint.apiKey && `Bearer ${endpoint.apiKey}` }
     })
     const { statusCode, headers } = response
-    if (statusCode < 300) return await read(response.body)
+    const head = { status: statusCode, requestId: headers['x-request-id']?.toString() }
+    if (statusCode < 300) return await read(response.body, head)
+    const text = await response.body.text()
     const retryAfterMs = Number(headers['retry-after']) * 1000 || 0
-    throw new RequestError(`HTTP ${statusCode}: ${errorText(await response.body.text())}`, statusCode, retryAfterMs)
+    throw new RequestError(`HTTP ${statusCode}: ${errorText(text)}`, { ...head, body: jsonIn(text) ?? null }, retryAfterMs)
   } catch (error) {
     if (error instanceof RequestError) throw error
     if (deadline.signal.aborted) throw new RequestError(`No whole reply within ${endpoint.timeoutSeconds} s`)
@@ -194,9 +230,5 @@ async function exchange<T> (url: string, endpoint: Endpoint, read: Reader<T>, bo
 
 /** The message of an OpenAI-style error, or the start of whatever a proxy sent in its place. */
 function errorText (body: string): string {
-  let text = body
-  try {
-    text = String(JSON.parse(body).error.message ?? body)
-  } catch {}
-  return text.slice(0, 300).replace(/\s+/g, ' ').trim()
+  return String(jsonIn(body)?.error?.message ?? body).slice(0, 300).replace(/\s+/g, ' ').trim()
 }

@@ -3,6 +3,7 @@ import { mkdir, open, type FileHandle } from 'node:fs/promises'
 import { join } from 'node:path'
 import { isDeepStrictEqual } from 'node:util'
 import { InputError } from '../input-error.ts'
+import { jsonIn } from './input/text.ts'
 import { withLock } from './lock.ts'
 
 export const JOURNAL_FILE = 'journal.jsonl'
@@ -76,7 +77,8 @@ async function readEntries (file: FileHandle, options: JournalOptions): Promise<
     new InputError(`${join(options.out, JOURNAL_FILE)} is damaged or comes from a newer release. Choose another --out`)
   let header: Header | undefined
   for await (const text of file.readLines({ start: 0, autoClose: false })) {
-    const { format_version: version, settings, key, value } = parseLine(text)
+    // A line cut short reads as empty, and its work is done again.
+    const { format_version: version, settings, key, value }: Line = jsonIn(text) ?? {}
     if (version !== undefined) {
       if (!(version <= FORMAT_VERSION && settings)) throw damaged()
       header = { format_version: version, settings }
@@ -88,15 +90,6 @@ async function readEntries (file: FileHandle, options: JournalOptions): Promise<
   }
   if (header && entries.size > 0) checkSettings(header.settings, options)
   return entries
-}
-
-/** A line cut short reads as empty, and its work is done again. */
-function parseLine (text: string): Line {
-  try {
-    return JSON.parse(text) ?? {}
-  } catch {
-    return {}
-  }
 }
 
 function checkSettings (before: Settings, { out, settings, free }: JournalOptions): void {

@@ -12,7 +12,7 @@ export async function startMock (handler: Handler, model: object = { id: 'mock' 
   const server = createServer(async (request, response) => {
     seen.keys.add(request.headers.authorization)
     if (request.url === '/v1/models') return response.end(JSON.stringify({ data: [model] }))
-    if (request.url !== '/v1/chat/completions') return response.writeHead(404).end()
+    if (!['/v1/chat/completions', '/v1/responses'].includes(request.url!)) return response.writeHead(404).end()
     const body = await json(request)
     seen.mostInFlight = Math.max(seen.mostInFlight, ++seen.inFlight)
     const reply = await handler(body, response, seen.bodies.push(body) - 1)

@@ -12,3 +12,10 @@ export async function * utf8Text (chunks: AsyncIterable<Buffer>, path: string): 
     throw new InputError(`${path} is not UTF-8 text. Save it as UTF-8`)
   }
 }
+
+/** Undefined if the text is not JSON. */
+export function jsonIn (text: string): any {
+  try {
+    return JSON.parse(text)
+  } catch {}
+}
