@@ -8,7 +8,8 @@ const COMMANDS: Record<string, () => Promise<Command>> = {
   pull: async () => (await import('./pull.ts')).pullCommand(),
   bench: async () => (await import('./bench.ts')).benchCommand(),
   eval: async () => (await import('./eval.ts')).evalCommand(),
-  curate: async () => (await import('./curate.ts')).curateCommand()
+  curate: async () => (await import('./curate.ts')).curateCommand(),
+  batch: async () => (await import('./batch.ts')).batchCommand()
 }
 
 /** A command pays only for its own imports. Help, and the hint after a misspelling, need them all. */
