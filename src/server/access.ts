@@ -13,14 +13,13 @@ const digest = (bytes: Buffer): string => createHash('sha256').update(bytes).dig
 const parseUrl = (text: string): URL | undefined => (URL.canParse(text) ? new URL(text) : undefined)
 
 /** Returns a check that gives the caller's cache scope, which also names the key in logs. */
-export function keyCheck (keys: readonly string[]): (headers: IncomingHttpHeaders | string | undefined) => string {
+export function keyCheck (keys: readonly string[]): (headers: IncomingHttpHeaders) => string {
   if (keys.length === 0) return () => ''
   // Comparing digests takes a time that says nothing about the keys.
   const scopes = new Map(keys.map((key, i) => [digest(Buffer.from(key)), `key-${i + 1}`]))
   const scopeOf = (key: unknown): string | undefined =>
     typeof key === 'string' ? scopes.get(digest(Buffer.from(key, 'latin1'))) : undefined
-  return given => {
-    const headers = typeof given === 'object' ? given : { authorization: given }
+  return headers => {
     const scope = scopeOf(/^bearer +(.+)$/i.exec(headers.authorization ?? '')?.[1]) ?? scopeOf(headers['x-api-key'])
     if (scope === undefined) throw errors.invalidApiKey()
     return scope

@@ -127,11 +127,6 @@ export class Ticket implements Account {
     return this.#isClosed ? undefined : this.#budget.grow(this.#share, Math.ceil(bytes * this.#budget.heapPrice))
   }
 
-  /** @deprecated The chat layer calls `grow`. */
-  growReply (bytes: number): void {
-    this.grow(bytes)
-  }
-
   enqueue (): void {
     this.signal.throwIfAborted()
     this.#admission.checkQueue(this, this.size)

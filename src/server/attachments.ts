@@ -1,4 +1,4 @@
-import { decodeInline, isInline } from '../openai/data-url.ts'
+import { decodeInline, isInline } from '../formats/common/data-url.ts'
 
 interface Attachment {
   bytes: Buffer
@@ -15,7 +15,7 @@ export class Attachments {
   }
 
   /** `text` is the inside of a JSON string for which `isInline` holds. `restore` makes it a string again. */
-  addInlineUrl (text: Buffer, restore?: Attachment['restore']): string {
+  addInlineUrl (text: Buffer, restore: Attachment['restore']): string {
     return this.#add({ bytes: text, isUrl: true, restore })
   }
 

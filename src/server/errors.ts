@@ -2,16 +2,7 @@
 import type { FastifyError, FastifySchemaValidationError } from 'fastify'
 import { InputError } from '../input-error.ts'
 import { UnavailableError } from '../media/errors.ts'
-import type { ErrorResponse } from '../openai/response-schemas.ts'
 import { MIB } from './settings.ts'
-
-const TYPES: Record<number, string> = {
-  401: 'authentication_error',
-  403: 'permission_error',
-  429: 'rate_limit_error',
-  500: 'server_error',
-  503: 'server_error'
-}
 
 const NO_MEMORY_CODES = new Set(['ENOMEM', 'ERR_MEMORY_ALLOCATION_FAILED'])
 
@@ -32,11 +23,6 @@ export class ApiError extends Error {
   get headers (): Record<string, string> {
     if (this.status === 401) return { 'www-authenticate': 'Bearer' }
     return this.status === 429 || this.status === 503 ? { 'retry-after': '1' } : {}
-  }
-
-  get body (): ErrorResponse {
-    const type = TYPES[this.status] ?? 'invalid_request_error'
-    return { error: { message: this.message, type, param: this.param ?? null, code: this.code } }
   }
 }
 
@@ -87,11 +73,11 @@ export const errors = {
     ),
   notFound: (method: string, path: string) =>
     new ApiError(404, 'not_found', `There is no ${method} ${path}. The routes are listed in /openapi.json.`),
-  modelNotFound: (name: string, served: string | readonly string[]) =>
+  modelNotFound: (name: string, served: readonly string[]) =>
     new ApiError(
       404,
       'model_not_found',
-      `The model \`${name.slice(0, 200)}\` does not exist. This server has \`${[served].flat().join('`, `')}\`.`,
+      `The model \`${name.slice(0, 200)}\` does not exist. This server has \`${served.join('`, `')}\`.`,
       'model'
     ),
   methodNotAllowed: (path: string, allowed: string) =>

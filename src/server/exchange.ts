@@ -1,7 +1,7 @@
 // What the server knows about one request, from its headers to its last byte.
 import type { IncomingMessage, ServerResponse } from 'node:http'
 import type { FastifyReply, FastifyRequest } from 'fastify'
-import type { Usage } from '../openai/response-schemas.ts'
+import type { Usage } from '../formats/common/usage.ts'
 import type { Ticket } from './admission.ts'
 import { Attachments } from './attachments.ts'
 import { type ApiError, errors } from './errors.ts'

@@ -29,11 +29,11 @@ export class Metrics {
   readonly #readings: Array<(stats: EngineStats) => void> = []
 
   readonly responses = this.#counter('http_responses_total', 'Responses. 499 is a client that left.', ['route', 'status'])
-  readonly firstToken = this.#histogram('time_to_first_token_seconds', 'From the headers to the first step.')
-  readonly perToken = this.#histogram('time_per_output_token_seconds', 'Between steps of a choice, text or latent.')
-  readonly duration = this.#histogram('request_duration_seconds', 'From the headers to the last step.')
-  readonly generatedTokens = this.#counter('generation_tokens_total', 'Steps generated, of any kind.')
-  readonly latentTokens = this.#counter('latent_tokens_total', 'Latent steps generated.')
+  readonly #firstToken = this.#histogram('time_to_first_token_seconds', 'From the headers to the first step.')
+  readonly #perToken = this.#histogram('time_per_output_token_seconds', 'Between steps of a choice, text or latent.')
+  readonly #duration = this.#histogram('request_duration_seconds', 'From the headers to the last step.')
+  readonly #generatedTokens = this.#counter('generation_tokens_total', 'Steps generated, of any kind.')
+  readonly #latentTokens = this.#counter('latent_tokens_total', 'Latent steps generated.')
   readonly #decodeTime = this.#histogram('request_decode_time_seconds', 'From the first step to the last.')
   readonly #promptLength = this.#histogram('request_prompt_tokens', 'Tokens in a prompt, pictures included.', TOKENS)
   readonly #replyLength = this.#histogram('request_generation_tokens', 'Steps in a finished choice.', TOKENS)
@@ -82,31 +82,25 @@ export class Metrics {
       const now = exchange.seconds
       if (exchange.firstTokenSeconds === undefined) {
         ticket.start()
-        this.firstToken.observe(exchange.firstTokenSeconds = now)
+        this.#firstToken.observe(exchange.firstTokenSeconds = now)
       }
       if (!hasStarted) this.#countStart(generation)
       hasStarted = true
       for (const { index, latent, finished } of deltas) {
         const before = lastStepAt[index]
-        if (before !== undefined) this.perToken.observe(now - before)
+        if (before !== undefined) this.#perToken.observe(now - before)
         lastStepAt[index] = now
-        if (latent) this.latentTokens.inc()
-        if (finished) this.countChoice(finished)
+        if (latent) this.#latentTokens.inc()
+        if (finished) this.#countChoice(finished)
       }
-      this.generatedTokens.inc(deltas.length)
+      this.#generatedTokens.inc(deltas.length)
     }
   }
 
   /** For a request whose last step is in. */
   finish ({ exchange: { seconds, firstTokenSeconds = seconds } }: FastifyRequest): void {
-    this.duration.observe(seconds)
+    this.#duration.observe(seconds)
     this.#decodeTime.observe(seconds - firstTokenSeconds)
-  }
-
-  countChoice (choice: Choice): void {
-    this.#choices.labels(choice.reasoningMode, choice.finishReason).inc()
-    this.#latentLength.observe(choice.latentLength)
-    this.#replyLength.observe(choice.tokenIds.length)
   }
 
   render (): Promise<string> {
@@ -117,6 +111,12 @@ export class Metrics {
 
   #countStart ({ prompt }: Generation): void {
     this.#promptLength.observe(prompt.tokenIds.length)
+  }
+
+  #countChoice (choice: Choice): void {
+    this.#choices.labels(choice.reasoningMode, choice.finishReason).inc()
+    this.#latentLength.observe(choice.latentLength)
+    this.#replyLength.observe(choice.tokenIds.length)
   }
 
   #addGauges (readings: Reading[]): void {

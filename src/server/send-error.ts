@@ -2,14 +2,14 @@
 import { type OutgoingHttpHeaders, STATUS_CODES } from 'node:http'
 import type { Socket } from 'node:net'
 import type { FastifyReply, FastifyRequest } from 'fastify'
+import { openAiError } from '../formats/common/openai-error.ts'
+import { FORMATS } from '../formats/index.ts'
 import { ApiError, errors, toApiError } from './errors.ts'
 import { pace } from './read-pacer.ts'
 
+// Until the routes have dropped it.
 declare module 'fastify' {
-  interface FastifyContextConfig {
-    /** The route's shape for errors, if it is not OpenAI's. */
-    errorBody?: (error: ApiError) => object
-  }
+  interface FastifyContextConfig { errorBody?: unknown }
 }
 
 const JSON_TYPE = 'application/json; charset=utf-8'
@@ -26,9 +26,14 @@ export function fail (request: FastifyRequest, cause: unknown): ApiError {
   return error
 }
 
+function errorBody (url: string, error: ApiError): object {
+  const format = FORMATS.find(({ routes }) => routes.some(route => url.startsWith(route.url)))
+  return format?.error.body(error) ?? openAiError(error)
+}
+
 export function sendError (cause: unknown, request: FastifyRequest, reply: FastifyReply): void {
   const error = fail(request, request.raw.readableAborted ? errors.clientLeft() : cause)
-  const body = JSON.stringify(request.routeOptions.config?.errorBody?.(error) ?? error.body)
+  const body = JSON.stringify(errorBody(request.routeOptions.url ?? request.url, error))
   // Fastify would close the connection after a fault in the body.
   if (request.raw.complete === false) reply.removeHeader('connection')
   reply.code(error.status).headers(error.headers).type(JSON_TYPE)
@@ -47,15 +52,15 @@ export function sendError (cause: unknown, request: FastifyRequest, reply: Fasti
 /** For faults that Node's HTTP parser finds, where there is no request to reply to. */
 export function sendClientError ({ code }: NodeJS.ErrnoException, socket: Socket): void {
   if (socket.writable && socket.bytesWritten === 0) {
-    const { status, body } =
+    const error =
       code === 'HPE_HEADER_OVERFLOW'
         ? errors.headersTooLarge()
         : code === 'ERR_HTTP_REQUEST_TIMEOUT'
           ? errors.requestTimeout()
           : errors.malformedHttp()
     socket.write(
-      `HTTP/1.1 ${status} ${STATUS_CODES[status]}\r\ncontent-type: ${JSON_TYPE}\r\nconnection: close\r\n\r\n` +
-        JSON.stringify(body)
+      `HTTP/1.1 ${error.status} ${STATUS_CODES[error.status]}\r\ncontent-type: ${JSON_TYPE}\r\nconnection: close\r\n\r\n` +
+        JSON.stringify(openAiError(error))
     )
   }
   socket.destroy()

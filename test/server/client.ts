@@ -1,6 +1,7 @@
 // A small client for the server's tests.
 import { readFileSync } from 'node:fs'
 import { request as httpRequest } from 'node:http'
+import { connect } from 'node:net'
 import { setTimeout as sleep } from 'node:timers/promises'
 import sharp from 'sharp'
 import { CONFORMANCE } from '../helpers/server.ts'
@@ -48,6 +49,10 @@ export async function stream (url: string, body, options = {}) {
   return parseEvents(await (await send(url, { ...body, stream: true }, options)).text())
 }
 
+export const socketTo = (url: string) => connect(Number(new URL(url).port), '127.0.0.1').on('error', () => {})
+export const head = (length: number, more = '') => `POST ${CHAT} HTTP/1.1\r\nhost: localhost\r\ncontent-length: ${length}\r\n${more}\r\n`
+export const wire = body => head(JSON.stringify(body).length) + JSON.stringify(body)
+
 /** For the headers that fetch will not set. */
 export function rawRequest (url: string, options, body?: string): Promise<{ status; headers; text }> {
   return new Promise((resolve, reject) => {
@@ -79,6 +84,9 @@ export async function until (what: string, condition: () => unknown) {
     await sleep(5)
   }
 }
+
+export const untilMetric = (url: string, name: string, value: number) =>
+  until(`${name} is ${value}`, async () => (await readMetrics(url))[name] === value)
 
 const BUSY_GAUGES = [
   'requests_waiting',

@@ -1,8 +1,8 @@
 import { once } from 'node:events'
 import { Agent } from 'node:http'
-import { connect } from 'node:net'
 import { setImmediate, setTimeout as sleep } from 'node:timers/promises'
 import t from 'tap'
+import { UnavailableError } from '../../src/media/errors.ts'
 import { REQUEST_BYTES } from '../../src/server/admission.ts'
 import { MIB } from '../../src/server/settings.ts'
 import { loadTestModel, serveModel, startServer } from '../helpers/server.ts'
@@ -12,14 +12,18 @@ import {
   dataUrl,
   endless,
   flatPng,
+  head,
   imageFile,
   parseEvents,
   post,
   rawRequest,
   readMetrics,
   send,
+  socketTo,
   until,
-  untilIdle
+  untilIdle,
+  untilMetric,
+  wire
 } from './client.ts'
 
 const model = await loadTestModel(undefined, { maxSequences: 2, maxModelLen: 32768 })
@@ -39,13 +43,6 @@ function hold (url, body) {
   response.catch(() => {})
   return { response, leave: () => client.abort() }
 }
-
-const head = (length, more = '') =>
-  `POST ${CHAT} HTTP/1.1\r\nhost: localhost\r\ncontent-length: ${length}\r\n${more}\r\n`
-const wire = body => head(JSON.stringify(body).length) + JSON.stringify(body)
-const socketTo = url => connect(Number(new URL(url).port), '127.0.0.1').on('error', () => {})
-const untilMetric = (url, name, value) =>
-  until(`${name} is ${value}`, async () => (await readMetrics(url))[name] === value)
 
 t.test('a full queue answers 429, and loses none of those in it', async t => {
   const { url } = await serve(t, { maxQueue: 2 })
@@ -280,4 +277,27 @@ t.test('a drain that runs out of time says so', async t => {
   const response = await send(url, endless({ stream: true }))
   const [text] = await Promise.all([response.text(), drain({ delaySeconds: 0, timeoutSeconds: 0.05 })])
   t.match(parseEvents(text).at(-1), { error: { code: 'shutting_down' } })
+})
+
+t.test('a drain does not wait for a pipelined reply that was abandoned', async t => {
+  const { url, drain } = await serveModel(model)
+  const pipelined = socketTo(url)
+  pipelined.write(wire(endless()) + wire(endless()))
+  await untilMetric(url, 'requests_running', 2)
+  pipelined.destroy()
+  const idle = socketTo(url)
+  await once(idle, 'connect')
+  await t.resolves(drain({ delaySeconds: 0, timeoutSeconds: 86_400 }))
+})
+
+t.test("a lack of memory or of files is the host's fault, and is named", async t => {
+  const faults = [
+    ['out_of_memory', () => new ArrayBuffer(2 ** 52)],
+    ['out_of_memory', () => { throw new UnavailableError('No memory for the picture.', 'out_of_memory') }],
+    ['out_of_file_descriptors', () => { throw Object.assign(new Error('open'), { code: 'EMFILE' }) }]
+  ]
+  for (const [code, generate] of faults) {
+    const { url } = await serve(t, {}, Object.assign(Object.create(model), { generate }))
+    t.match(await post(url, ask()), { status: 503, body: { error: { code } } })
+  }
 })

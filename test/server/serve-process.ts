@@ -3,14 +3,14 @@ import { once } from 'node:events'
 import { createInterface } from 'node:readline'
 import { fileURLToPath } from 'node:url'
 
-const MAIN = fileURLToPath(new URL('../../src/cli/main.ts', import.meta.url))
+export const MAIN = fileURLToPath(new URL('../../src/cli/main.ts', import.meta.url))
 
-/** Runs the command line in a process of its own. */
-export function swimbird (args: string[], variables = {}, nodeArgs: string[] = []) {
+/** Runs the command line in a process of its own. `script` is the shell line that starts it, as "$@". */
+export function swimbird (args: string[], variables = {}, nodeArgs: string[] = [], script = 'exec "$@"') {
   const inherited = Object.entries(process.env).filter(
     ([name]) => !/^(SWIMBIRD_(?!ADDON)|NODE_OPTIONS|NODE_V8_COVERAGE)/.test(name)
   )
-  const child = spawn(process.execPath, [...nodeArgs, '--import', 'tsx', MAIN, ...args], {
+  const child = spawn('sh', ['-c', script, 'sh', process.execPath, ...nodeArgs, '--import', 'tsx', MAIN, ...args], {
     env: { ...Object.fromEntries(inherited), HF_HUB_OFFLINE: '1', ...variables }
   })
   const output = { stderr: '' }

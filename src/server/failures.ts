@@ -1,2 +1,0 @@
-// Until the routes import it from there.
-export { fail } from './send-error.ts'
