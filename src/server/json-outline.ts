@@ -7,9 +7,9 @@ export const JSON_LIMITS = {
   /** Twice the longest `logit_bias`. */
   fields: 32_768,
   /** Objects, arrays, keys and strings: each is an allocation. */
-  items: 131_072,
+  items: 65_536,
   /** Values of any kind, such as the token ids of prompts. */
-  values: 1_000_000
+  values: 524_288
 }
 
 const [QUOTE, BACKSLASH, COMMA, OPEN_OBJECT, CLOSE_OBJECT, OPEN_ARRAY, CLOSE_ARRAY] = Buffer.from('"\\,{}[]')

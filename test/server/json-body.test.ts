@@ -96,8 +96,8 @@ t.test('each limit admits its value, and names the field that passes it', async 
 t.test('a body is charged for its parsed form', async t => {
   const from = sender()
   const before = from.ticket.size
-  await parse(Array(100_000).fill({}), from)
-  t.ok(from.ticket.size - before > 100_000 * 64, 'an empty object takes 3 bytes to send, and 64 to hold')
+  await parse(Array(60_000).fill({}), from)
+  t.ok(from.ticket.size - before > 60_000 * 64, 'an empty object takes 3 bytes to send, and 64 to hold')
 })
 
 t.test('large bodies take turns, and smaller ones pass them', async t => {
