@@ -92,6 +92,12 @@ class Backend {
     run(op.product);
   }
 
+  // The same rows, of which `attention` takes `rotation.q`. Afterwards that holds nothing in particular.
+  virtual void rotate_and_attend(const RotateAndStore& rotation, const Attention& attention) {
+    run(rotation);
+    run(attention);
+  }
+
   // `enqueue` only runs operations, with the same arguments whenever the key is the same, so it can become a graph.
   virtual void replay(int key, const std::function<void()>& enqueue) = 0;
 

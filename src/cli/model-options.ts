@@ -1,5 +1,5 @@
 import { type Command, InvalidArgumentError, Option } from 'commander'
-import { loadModel, type LoadOptions } from '../chat/model.ts'
+import type { LoadOptions } from '../chat/model.ts'
 import type { Model } from '../chat/types.ts'
 import { hubSettingsFromEnvironment, isOn } from './hub-environment.ts'
 import { TransferBars } from './transfer-bars.ts'
@@ -8,7 +8,7 @@ export const DEFAULT_MODEL = 'Accio-Lab/SwimBird-8B'
 
 export interface ModelFlags extends Pick<LoadOptions,
   'device' | 'threads' | 'maxModelLen' | 'kvCacheTokens' | 'maxBatchTokens' | 'maxSequences' | 'quantization' |
-  'packWeights' | 'systemPromptFile'> {
+  'packWeights' | 'speculation' | 'systemPromptFile'> {
   model: string
   cudaTuning?: string
 }
@@ -23,6 +23,21 @@ export function modelOption (): Option {
     .env('SWIMBIRD_MODEL').default(DEFAULT_MODEL)
 }
 
+function withVariable (option: Option): Option {
+  return option.env(`SWIMBIRD_${option.name().toUpperCase().replaceAll('-', '_')}`)
+}
+
+/** Adds --name and --no-name. With neither, the engine decides. */
+function addSwitch (command: Command, name: string, whenOn: string, whenOff: string): void {
+  const option = withVariable(new Option(`--${name}`, whenOn))
+  command.addOption(option).option(`--no-${name}`, whenOff)
+  // Commander turns a flag on whenever its variable exists, even as "0" or "false".
+  command.on(`optionEnv:${name}`, () => {
+    const value = process.env[option.envVar!]
+    command.setOptionValueWithSource(option.attributeName(), value === '' ? undefined : isOn(value), 'env')
+  })
+}
+
 export function addModelOptions (command: Command): Command {
   const count = (flag: string, description: string): Option =>
     new Option(`${flag} <n>`, description).argParser(positiveInteger)
@@ -33,25 +48,25 @@ export function addModelOptions (command: Command): Command {
     count('--kv-cache-tokens', 'size of the KV pool (default: from free memory)'),
     count('--max-batch-tokens', 'most rows in one step, and so the prefill chunk'),
     count('--max-sequences', 'most sequences that run at once'),
-    new Option('--quantization <format>', 'quantise the weights while loading').choices(['int8', 'fp8']),
-    new Option('--pack-weights', 'keep the weights in the lossless 12-bit format (default: on an x86 CPU)'),
+    new Option('--quantization <format>', 'quantise the weights while loading').choices(['int8', 'int4', 'fp8']),
     new Option('--cuda-tuning <list>', 'opt-in CUDA kernel variants, comma-separated; see docs/gpu.md'),
     new Option('--system-prompt-file <file>', 'the system prompt for requests that have none')
   ]
   command.addOption(modelOption())
-  for (const option of options) {
-    command.addOption(option.env(`SWIMBIRD_${option.name().toUpperCase().replaceAll('-', '_')}`))
-  }
-  command.option('--no-pack-weights', 'keep the weights as plain bf16')
-  // Commander turns a flag on whenever its variable exists, even as "0" or "false".
-  return command.on('optionEnv:pack-weights', () => {
-    const value = process.env.SWIMBIRD_PACK_WEIGHTS
-    command.setOptionValueWithSource('packWeights', value === '' ? undefined : isOn(value), 'env')
-  })
+  for (const option of options) command.addOption(withVariable(option))
+  addSwitch(command, 'pack-weights', 'keep the weights in the lossless 12-bit format (default: on an x86 CPU)', 'keep the weights as plain bf16')
+  addSwitch(
+    command,
+    'speculation',
+    'draft tokens with a small copy of the weights; replies stay the same (default: on a CPU, if the copy fits)',
+    'decode one token a step, and hold no such copy'
+  )
+  return command
 }
 
 /** Loads the model that the flags name, with progress on standard error. */
 export async function openModel (flags: ModelFlags): Promise<Model> {
+  const { loadModel } = await import('../chat/model.ts')
   const bars = new TransferBars()
   try {
     return await loadModel(flags.model, {
@@ -63,6 +78,7 @@ export async function openModel (flags: ModelFlags): Promise<Model> {
       maxSequences: flags.maxSequences,
       quantization: flags.quantization,
       packWeights: flags.packWeights,
+      speculation: flags.speculation,
       tuning: flags.cudaTuning,
       systemPromptFile: flags.systemPromptFile,
       hub: hubSettingsFromEnvironment(),
