@@ -1,5 +1,5 @@
 // Times the CPU kernels at the 8B's shapes, beside what the processor and its memory can do at best:
-//   cpu_kernels [THREADS] [INSTRUCTION_SET] [plain,packed,int8,attention]
+//   cpu_kernels [THREADS] [INSTRUCTION_SET] [plain,packed,int8,int4,attention]
 #include <chrono>
 #include <cstdio>
 #include <numeric>
@@ -18,7 +18,7 @@ using Clock = std::chrono::steady_clock;
 template <class Work>
 double best_seconds(const Work& work) {
   double best = 1e9;
-  const Clock::time_point end = Clock::now() + std::chrono::milliseconds(600);
+  const Clock::time_point end = Clock::now() + std::chrono::milliseconds(200);
   for (int runs = 0; runs < 3 || Clock::now() < end; ++runs) {
     const Clock::time_point start = Clock::now();
     work();
@@ -54,10 +54,10 @@ void time_memory(int threads) {
 }
 
 void time_linear(Backend& backend, const char* name, MatrixShape shape, Epilogue epilogue, std::vector<int> batches) {
-  const std::vector<Bf16> in = noise(size_t{3072} * 4608);
+  static const std::vector<Bf16> in = noise(size_t{1140} * 4608);
   const auto read = [&](int first, int count, Bf16* out) {
     for (int row = 0; row < count; ++row)
-      std::copy_n(&in[(first + row) * 509], shape.columns, out + row * shape.columns);
+      std::copy_n(&in[(first + row) * 199], shape.columns, out + row * shape.columns);
   };
   // Enough copies that none is still in a cache when its turn comes again.
   std::vector<std::unique_ptr<Matrix>> copies;
@@ -99,7 +99,7 @@ int main(int count, char** arguments) {
   const HeadShape decoder{32, 8, 128}, encoder{16, 16, 72};
   const auto open = [&](const std::string& part) {
     auto backend = make_cpu_backend(
-        {.threads = threads, .quantization = part == "int8" ? part : "", .pack_weights = part == "packed"},
+        {.threads = threads, .quantization = part.starts_with("int") ? part : "", .pack_weights = part == "packed"},
         count > 2 ? arguments[2] : "");
     backend->reserve_workspace({3072, 1, size_t{3072} * 4608, 0, decoder, encoder, 32000, 1});
     printf("%s, %s\n", backend->info().name.c_str(), part.c_str());
@@ -107,12 +107,12 @@ int main(int count, char** arguments) {
   };
 
   time_memory(threads);
-  for (const char* format : {"plain", "packed", "int8"}) {
+  for (const char* format : {"plain", "packed", "int8", "int4"}) {
     if (!wanted(format)) continue;
     const auto backend = open(format);
     time_linear(*backend, "decoder down", {4096, 12288, false, true}, Epilogue::kAddF32,
-                {1, 2, 4, 8, 16, 32, 300, 768});
-    time_linear(*backend, "decoder up", {24576, 4096, true, true}, Epilogue::kSwiGlu, {1, 8, 32, 300});
+                {1, 2, 3, 4, 5, 6, 8, 16, 32, 300});
+    time_linear(*backend, "decoder up", {24576, 4096, true, true}, Epilogue::kSwiGlu, {1, 8, 300});
     time_linear(*backend, "encoder up", {4304, 1152, false, true}, Epilogue::kGeluTanh, {1140});
     time_linear(*backend, "encoder down", {1152, 4304, false, true}, Epilogue::kAddF32, {1140});
   }

@@ -14,8 +14,9 @@ class CpuBackend final : public Backend {
  public:
   CpuBackend(const BackendOptions& options, const Kernels& kernels)
       : kernels_(kernels),
-        quantizes_(!options.quantization.empty()),
-        pack_weights_(options.pack_weights),
+        quantization_(options.quantization),
+        packs_large_(options.packs(kernels.packs_by_default)),
+        packs_small_(options.packs(false)),
         info_{.device = "cpu",
               .name = kernels.name,
               .available_bytes = options.host_bytes,
@@ -41,7 +42,7 @@ class CpuBackend final : public Backend {
       if (bytes > matrix_bytes(shape) && loaded_bytes_ + bytes > info_.available_bytes) {
         fail(
             "the weights have too many zeros or tiny values to be packed, and do not fit in memory as they are. "
-            "Use --quantization int8, or choose a smaller --model");
+            "Use --quantization int8 or int4, or choose a smaller --model");
       }
       if (auto matrix = PanelMatrix::load(shape, *format, read, pool_)) {
         loaded_bytes_ += bytes;
@@ -92,10 +93,11 @@ class CpuBackend final : public Backend {
  private:
   // The matrices of a model with small ones stay in the caches, where decoding them would only add work.
   const WeightFormat& format_of(MatrixShape shape) const {
+    if (shape.draft) return kernels_.int4;
     if (!shape.quantizable) return kernels_.plain;
-    if (quantizes_) return kernels_.int8;
+    if (!quantization_.empty()) return quantization_ == "int4" && !shape.delicate ? kernels_.int4 : kernels_.int8;
     const bool large = PanelMatrix::bytes(shape, kernels_.plain) >= size_t{1} << 20;
-    return pack_weights_.value_or(kernels_.packs_by_default && large) ? kernels_.packed : kernels_.plain;
+    return (large ? packs_large_ : packs_small_) ? kernels_.packed : kernels_.plain;
   }
 
   size_t shared_bytes(const WorkLimits& limits) const {
@@ -110,8 +112,8 @@ class CpuBackend final : public Backend {
   }
 
   const Kernels& kernels_;
-  const bool quantizes_;
-  const std::optional<bool> pack_weights_;
+  const std::string quantization_;
+  const bool packs_large_, packs_small_;
   const BackendInfo info_;
   ThreadPool pool_;
   size_t loaded_bytes_ = 0;
@@ -129,11 +131,8 @@ std::vector<std::string> cpu_instruction_sets() {
 }
 
 std::unique_ptr<Backend> make_cpu_backend(const BackendOptions& options, const cpu::Kernels& kernels) {
-  if (options.pack_weights == true && !options.quantization.empty()) {
-    fail("Weights can be packed or quantized, but not both");
-  }
-  if (!options.quantization.empty() && options.quantization != "int8") {
-    fail("--quantization ", options.quantization, " needs the CUDA back end; the CPU takes int8");
+  if (!options.quantization.empty() && options.quantization != "int8" && options.quantization != "int4") {
+    fail("--quantization ", options.quantization, " needs the CUDA back end; the CPU takes int8 or int4");
   }
   return std::make_unique<cpu::CpuBackend>(options, kernels);
 }

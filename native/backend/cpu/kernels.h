@@ -78,7 +78,7 @@ inline int most_split_runs(HeadShape shape, int threads) { return 2 * threads / 
 struct Kernels {
   const char* name;
   bool packs_by_default;  // it decodes packed weights faster than a core reads them from memory
-  const WeightFormat &plain, &packed, &int8;
+  const WeightFormat &plain, &packed, &int8, &int4;
   void (*norm)(const Norm&, const Context&);
   void (*rotate_and_store)(const RotateAndStore&, const Context&);
   void (*attention)(const Attention&, const Context&);

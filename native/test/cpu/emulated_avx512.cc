@@ -43,5 +43,5 @@ constexpr Kernels kKernels = all_kernels(/*packs_by_default=*/true);
 
 std::vector<swimbird::test::Target> swimbird::test::targets() {
   const auto make = [](BackendOptions options) { return make_cpu_backend(options, cpu::kKernels); };
-  return {{.name = cpu::kName, .make = make, .quantization = "int8"}};
+  return {{.name = cpu::kName, .make = make, .quantization = "int8", .int4 = true}};
 }

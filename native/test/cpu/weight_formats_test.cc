@@ -9,7 +9,8 @@
 namespace swimbird::test {
 namespace {
 
-const BackendOptions kPlain{.pack_weights = false}, kPacked{.pack_weights = true}, kInt8{.quantization = "int8"};
+const BackendOptions kPlain{.pack_weights = false}, kPacked{.pack_weights = true}, kInt8{.quantization = "int8"},
+    kInt4{.quantization = "int4"};
 
 // A matrix in one format, on a back end of its own.
 class Loaded {
@@ -107,7 +108,7 @@ TEST_P(WeightFormatsTest, PacksOnlyLargeMatricesUnlessAsked) {
   };
   EXPECT_EQ(bytes({}, 256), bytes(kPlain, 256));
   EXPECT_EQ(bytes({}, 4096), bytes(GetParam().name.starts_with("avx") ? kPacked : kPlain, 4096));
-  EXPECT_THROW(bytes({.quantization = "int8", .pack_weights = true}, 256), std::runtime_error);
+  EXPECT_THROW(bytes({.quantization = "int8", .pack_weights = true}, 256), std::invalid_argument);
 }
 
 // Rounding such a block without the rotation would lose the ordinary values: their error would be 0.68 of them.
@@ -158,6 +159,86 @@ TEST_P(WeightFormatsTest, Int8SumsNeverOverflow) {
           << a << " by " << b;
     }
   }
+}
+
+// Speculation checks drafts in one batch, and relies on this.
+TEST_P(WeightFormatsTest, ARowHasTheSameBitsInAnyBatch) {
+  for (const BackendOptions& options : {kPlain, kPacked, kInt8, kInt4}) {
+    const int outputs = between(33, 70), columns = 8 * between(65, 90);
+    const Loaded matrix = in_format(options, columns, bf16s(outputs * columns));
+    const auto in = bf16s(50 * columns);
+    const std::vector<float> all = matrix.times(in);
+    for (const int rows : {1, 2, 3, 4, 5, 6, 7, 8, 9, 12, 13, 16}) {
+      const int first = between(0, 50 - rows);
+      EXPECT_TRUE(same_bits(matrix.times({in.begin() + first * columns, in.begin() + (first + rows) * columns}),
+                            std::vector(all.begin() + first * outputs, all.begin() + (first + rows) * outputs)))
+          << rows << " rows in " << matrix.bytes() << " bytes";
+    }
+  }
+}
+
+TEST_P(WeightFormatsTest, DraftsAreInt4AndDelicateMatricesAreNot) {
+  const auto bits = [&](const BackendOptions& options, bool delicate, bool draft) {
+    const MatrixShape shape{.rows = 1024, .columns = 1024, .quantizable = true, .delicate = delicate, .draft = draft};
+    return static_cast<double>(GetParam().make(options)->matrix_bytes(shape)) * 8 / 1024 / 1024;
+  };
+  EXPECT_EQ(bits(kInt4, false, false), 4.5);
+  EXPECT_EQ(bits(kInt4, true, false), 8.25);
+  for (const BackendOptions& options : {kPlain, kPacked, kInt8}) EXPECT_EQ(bits(options, true, true), 4.5);
+}
+
+// The rival has as many bits: each 32 weights share a scale that gives the largest the top of 16 levels.
+TEST_P(WeightFormatsTest, Int4IsCloserThanPlainBlocksOf32) {
+  constexpr int kColumns = 1024;
+  for (const float tails : {0.f, 0.3f, 0.6f}) {
+    auto weights = bf16s(40 * kColumns);
+    const auto sizes = floats(weights.size());
+    for (size_t i = 0; i < weights.size(); ++i) weights[i] = to_bf16(to_float(weights[i]) * std::exp(tails * sizes[i]));
+    const std::vector<float> ours = in_format(kInt4, kColumns, weights).rows();
+    const Values exact = widen(weights);
+    double our_squares = 0, rival_squares = 0;
+    for (size_t first = 0; first < exact.size(); first += 32) {
+      const double step = std::ranges::max(std::span(exact).subspan(first, 32), {}, [](double x) { return x * x; }) / 8;
+      for (size_t i = first; i < first + 32; ++i) {
+        our_squares += std::pow(ours[i] - exact[i], 2);
+        rival_squares += std::pow(std::max(std::round(exact[i] / step), -7.0) * step - exact[i], 2);
+      }
+    }
+    EXPECT_LT(our_squares, 0.8 * rival_squares) << tails;
+  }
+}
+
+// Inputs that 8 bits hold exactly leave only the rounding of float sums, so a wrong level, factor or carry shows.
+TEST_P(WeightFormatsTest, Int4MultipliesTheWeightsThatItHolds) {
+  constexpr int kOutputs = 48, kColumns = 648, kRows = 14;
+  auto weights = bf16s(kOutputs * kColumns);
+  for (int k = 0; k < kColumns; ++k) {
+    weights[k] = {};
+    weights[kColumns + k] = to_bf16(3);  // with equal inputs, these two give the largest sums
+    weights[2 * kColumns + k] = to_bf16(-3);
+    weights[3 * kColumns + k] = to_bf16(k % 128 == 9 ? 100 : 1e-3f);
+    weights[4 * kColumns + k] = to_bf16(floats(1)[0] * 1e25f);
+    weights[5 * kColumns + k] = to_bf16(floats(1)[0] * 1e-25f);
+  }
+  std::vector<Bf16> in(kRows * kColumns);
+  for (int i = 0; i < kRows * kColumns; ++i) {
+    const int row = i / kColumns;
+    in[i] = to_bf16(row == 1 ? -127.f : row == 0 || i % kColumns % 128 == 0 ? 127.f : 1.f * between(-127, 127));
+  }
+  const Loaded matrix = in_format(kInt4, kColumns, weights);
+  const std::vector<float> held = matrix.rows(), products = matrix.times(in);
+  for (int k = 0; k < 3 * kColumns; ++k) ASSERT_NEAR(held[k], to_float(weights[k]), 1e-3);
+  for (int i = 0; i < kRows * kOutputs; ++i) {
+    double sum = 0, size = 0;
+    for (int k = 0; k < kColumns; ++k) {
+      const double term = 1.0 * to_float(in[i / kOutputs * kColumns + k]) * held[i % kOutputs * kColumns + k];
+      sum += term;
+      size += std::abs(term);
+    }
+    ASSERT_NEAR(products[i], sum, 1e-6 * size) << "row " << i / kOutputs << ", output " << i % kOutputs;
+  }
+  in[5] = to_bf16(NAN);
+  EXPECT_TRUE(std::isnan(matrix.times(in)[7]));
 }
 
 SB_ON_EVERY_TARGET(WeightFormatsTest);

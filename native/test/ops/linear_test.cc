@@ -65,7 +65,8 @@ struct LinearTest : OpTest {
     // Three mantissa bits leave 2.7% in a product; a gated one has two factors, one of them through silu.
     // Inputs that are rounded likewise add as much again, in squares.
     const double roundings = GetParam().fp8_inputs ? 2 : 1;
-    EXPECT_LT(std::sqrt(squared_error / squared_length / roundings), gated ? 0.06 : 0.04);
+    const double most = quantization == "int4" ? 0.1 : 0.04;  // sixteen levels leave 7 to 9%
+    EXPECT_LT(std::sqrt(squared_error / squared_length / roundings), gated ? 1.5 * most : most);
   }
 };
 
@@ -185,16 +186,23 @@ struct QuantizedLinearTest : LinearTest {
     return values;
   }
 
+  void check_shapes(const std::string& quantization) {
+    for (const int rows : {1, 6, 19, 70, 101}) {
+      check({rows, 136, 256, kBf16, rows < 100}, quantization);
+      check({rows, 203, 200, kF32, false}, quantization);
+      check({rows, 136, 1096, kAddF32, false}, quantization);
+      check({rows, 136, 128, kSwiGlu, false}, quantization);
+    }
+  }
+
   const std::string format = GetParam().quantization;
 };
 
-TEST_P(QuantizedLinearTest, StaysNear) {
-  for (const int rows : {1, 6, 19, 70, 101}) {
-    check({rows, 136, 256, kBf16, rows < 100}, format);
-    check({rows, 203, 200, kF32, false}, format);
-    check({rows, 136, 1096, kAddF32, false}, format);
-    check({rows, 136, 128, kSwiGlu, false}, format);
-  }
+TEST_P(QuantizedLinearTest, StaysNear) { check_shapes(format); }
+
+TEST_P(QuantizedLinearTest, StaysNearInInt4) {
+  if (!GetParam().int4) GTEST_SKIP();
+  check_shapes("int4");
 }
 
 TEST_P(QuantizedLinearTest, LosesNothingOfValuesThatFp8Holds) {

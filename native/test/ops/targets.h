@@ -15,6 +15,7 @@ struct Target {
   bool full_size = false;                // fast enough for the 8B model's own shapes
   std::vector<std::string> suites = {};  // a variant lists those that it affects
   bool fp8_inputs = false;               // large products round their inputs as they do their weights
+  bool int4 = false;                     // it has that format as well
 };
 
 inline std::ostream& operator<<(std::ostream& out, const Target& target) { return out << target.name; }

@@ -2,7 +2,7 @@
 //   kName, kLanes, and kTileRows, the rows in a register tile two vectors wide
 //   the vectors of types.h, fma, widen_halves and round_to_bf16
 //   for bf16 products, either native_pairs.h or widened_pairs.h
-//   for int8 products, dot_quads, which takes weights plus kWeightOffset and inputs up to kLargestInput
+//   for int8 and int4 products, dot_quads, which takes weights plus kWeightOffset and inputs up to kLargestInput
 
 // clang-format off
 #include "backend/cpu/kernels/vector.h"
@@ -10,7 +10,9 @@
 #include "backend/cpu/kernels/plain_weights.h"
 #include "backend/cpu/kernels/packed_weights.h"
 #include "backend/cpu/kernels/quantize.h"
+#include "backend/cpu/kernels/byte_product.h"
 #include "backend/cpu/kernels/int8_weights.h"
+#include "backend/cpu/kernels/int4_weights.h"
 #include "backend/cpu/kernels/group_product.h"
 #include "backend/cpu/kernels/linear.h"
 #include "backend/cpu/kernels/norm.h"
@@ -22,12 +24,15 @@
 #include "backend/cpu/kernels/blend.h"
 // clang-format on
 
-constexpr Kernels all_kernels(bool packs_by_default, const WeightFormat& int8 = kFormat<Int8Weights<LongQuads>>) {
+template <class Int8Quads = LongQuads, class Int4Quads = LongQuads>
+constexpr Kernels all_kernels(bool packs_by_default) {
+  constexpr const WeightFormat* kLongInt8 = &kFormat<Int8Weights<LongQuads>>;
   return {kName,
           packs_by_default,
           kFormat<PlainWeights>,
           kFormat<PackedWeights, &kFormat<PlainWeights>>,
-          int8,
+          std::is_same_v<Int8Quads, LongQuads> ? *kLongInt8 : kFormat<Int8Weights<Int8Quads>, kLongInt8>,
+          kFormat<Int4Weights<Int4Quads>>,
           norm,
           rotate_and_store,
           attention,

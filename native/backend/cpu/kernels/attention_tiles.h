@@ -7,12 +7,16 @@ constexpr int kQueryStride = kMaxHeadSize + 16;  // not a power of two, which wo
 // A decode step reads each page once, from main memory. While it scores one, it fetches that page's values and the
 // keys of a later one.
 struct PagePrefetch {
-  Prefetch values, keys;
+  Lines values, keys;
 
   template <int kOutputs>
   SB_INLINE void step() {
-    values.step<kOutputs>();
-    keys.step<kOutputs>();
+    unrolled<ceil_div(kOutputs, Lines::kOutputs)>([&](auto page) SB_FLAT {
+      __builtin_prefetch(values.at(page * Lines::kOutputs), 0, 2);
+      __builtin_prefetch(keys.at(page * Lines::kOutputs), 0, 2);
+    });
+    values.first += Lines::kBytes;
+    keys.first += Lines::kBytes;
   }
 };
 
@@ -26,7 +30,7 @@ template <int kRows>
     };
     auto ahead = [&] {
       if constexpr (kRows <= 4) {
-        return PagePrefetch{{lines(0, size * kPageTokens * sizeof(Bf16))}, {lines(kPagesAhead, 0)}};
+        return PagePrefetch{lines(0, size * kPageTokens * sizeof(Bf16)), lines(kPagesAhead, 0)};
       } else {
         return NoPrefetch{};
       }

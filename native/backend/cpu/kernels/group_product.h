@@ -9,6 +9,12 @@ struct LinearScratch {
 };
 static_assert(sizeof(LinearScratch) <= kThreadScratchBytes);
 
+// A format that takes decoding, which many rows should share.
+template <class Weights>
+concept Expandable = requires {
+  typename Weights::Expanded;
+};
+
 // Few rows leave registers for a wider tile, which hides the latency of the sums.
 constexpr int tile_vectors(int rows) { return std::min(rows <= kTileRows / 3 ? 4 : 2, kPairOutputs / kLanes); }
 
@@ -18,9 +24,12 @@ struct Fetch {
   ptrdiff_t gap;
   int row_bytes;  // of each, for each row of inputs
 
-  // The share of a tile, which has `steps` steps to ask for it in.
+  // The share of a tile of kOutputs outputs, which has `steps` steps to ask for it in.
+  template <int kOutputs>
   SB_INLINE Prefetch share(int row, int rows, int output, int steps) const {
-    return {Lines{first + row * row_bytes, gap, row_bytes == 0 ? 0 : ceil_div(rows * row_bytes, steps)}.from(output)};
+    const int bytes = rows * row_bytes * kOutputs / kPairOutputs;
+    return {first + row * row_bytes + output / kOutputs * bytes, gap,
+            ceil_div(2 * bytes, steps * Prefetch::visits(kOutputs))};
   }
 };
 
@@ -32,20 +41,22 @@ void multiply_pair(const typename Weights::Inputs* in, int rows, const PanelPair
     for (int first = 0; first < kPairOutputs; first += kVectors * kLanes) {
       Weights::template multiply<tile_rows, kVectors>(
           in + row, pair, first, sums + row * kGroupOutputs + first,
-          later.share(row, tile_rows, first, Weights::loop_steps(pair.depth)));
+          later.share<kVectors * kLanes>(row, tile_rows, first, Weights::loop_steps(pair.depth)));
     }
   });
 }
 
-// The same for a packed pair and a few tiles of rows. One tile's width at a time is made plain, and stays in the
+// The same for a compact pair and a few tiles of rows. One tile's width at a time is expanded, and stays in the
 // first-level cache.
-void multiply_strips(const PlainWeights::Inputs* in, int rows, const PanelPair& pair, float* sums, Fetch later,
+template <class Compact, class Weights = typename Compact::Expanded>
+void multiply_strips(const typename Weights::Inputs* in, int rows, const PanelPair& pair, float* sums, Fetch later,
                      std::byte* expanded) {
   for (int first = 0; first < kPairOutputs; first += 2 * kLanes) {
-    const PanelPair strip = PackedWeights::expand<2 * kLanes>(pair, first, 0, pair.depth, expanded);
+    const PanelPair strip = Compact::template expand<2 * kLanes>(pair, first, expanded);
     for_each_tile<kTileRows>(rows, [&](int row, auto tile_rows) {
-      PlainWeights::multiply<tile_rows, 2>(in + row, strip, 0, sums + row * kGroupOutputs + first,
-                                           later.share(row, tile_rows, first, PlainWeights::loop_steps(pair.depth)));
+      Weights::template multiply<tile_rows, 2>(
+          in + row, strip, 0, sums + row * kGroupOutputs + first,
+          later.share<2 * kLanes>(row, tile_rows, first, Weights::loop_steps(pair.depth)));
     });
   }
 }
@@ -62,16 +73,16 @@ SB_INLINE Fetch band_inputs(const Inputs* in, int index) {
   return {reinterpret_cast<const std::byte*>(in) + 2 * index * kStreamBytes, kStreamBytes, kRowBytes};
 }
 
-// With kExpands the matrix is packed, and each pair is made plain once for all the rows.
-template <class Weights, bool kExpands = false>
+// A matrix that is Compact has each pair expanded to Weights once for all the rows.
+template <class Weights, class Compact = Weights>
 void multiply_group(const PanelMatrix& matrix, int group, const typename Weights::Inputs* in, int all_rows, int rows,
                     LinearScratch& scratch) {
+  constexpr bool kExpands = !std::is_same_v<Weights, Compact>;
   const MatrixShape shape = matrix.shape;
   const int outputs = shape.gated ? kGroupOutputs : std::min(kGroupOutputs, shape.rows - group * kGroupOutputs);
   const int band_rows = ceil_div(rows, ceil_div(rows, kBandRows) * kTileRows) * kTileRows;
-  // A lone tile that spans the pair and has nothing to decode does better on the processor's own prefetching.
-  const bool fetches = kExpands || std::is_same_v<Weights, PackedWeights> || rows > kTileRows ||
-                       tile_vectors(rows) * kLanes < kPairOutputs;
+  // One row with nothing to decode does better on the processor's own prefetching.
+  const bool fetches = Expandable<Compact> || rows > 1 || tile_vectors(1) * kLanes < kPairOutputs;
   for (int column = 0; column < shape.columns; column += kDepthBlock, in += all_rows) {
     PanelPair pairs[kGroupPairs];
     for (int band = 0; band < rows; band += band_rows) {
@@ -86,10 +97,10 @@ void multiply_group(const PanelMatrix& matrix, int group, const typename Weights
                                       : Fetch{pair.first, pair.gap, 0};
         if constexpr (kExpands) {
           if (height == rows) {
-            multiply_strips(in, rows, pair, sums, later, scratch.expanded[0]);
+            multiply_strips<Compact>(in, rows, pair, sums, later, scratch.expanded[0]);
             continue;
           }
-          if (band == 0) pair = PackedWeights::expand<kPairOutputs>(pair, 0, 0, pair.depth, scratch.expanded[index]);
+          if (band == 0) pair = Compact::template expand<kPairOutputs>(pair, 0, scratch.expanded[index]);
         }
         multiply_pair<Weights>(in + band, height, pair, sums, later);
       }

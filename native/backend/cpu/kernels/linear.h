@@ -42,8 +42,8 @@ void linear(const Linear& op, const Context& context) {
   const int splits = ceil_div(op.rows, task_rows);
   const double work = 1.0 * op.rows * matrix.shape.rows * columns;
   auto multiply = multiply_group<Weights>;
-  if constexpr (std::is_same_v<Weights, PackedWeights>) {
-    if (op.rows > Weights::kMostRows) multiply = multiply_group<PlainWeights, true>;
+  if constexpr (Expandable<Weights>) {
+    if (op.rows > Weights::kMostUnexpandedRows) multiply = multiply_group<typename Weights::Expanded, Weights>;
   }
   // Consecutive groups are one stream, which a few rows cannot afford to break often.
   const int task_groups = op.rows <= kBandRows ? std::max(matrix.groups() / (8 * context.pool.threads()), 1) : 1;

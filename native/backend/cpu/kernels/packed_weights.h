@@ -7,9 +7,6 @@
 // those of the other two, and the nibbles that are left of all four. Nothing moves out of its 16 bytes of a line, so
 // one shuffle joins a line's bytes again.
 
-using Bytes = uint8_t __attribute__((vector_size(4 * kLanes)));
-using U16 = uint16_t __attribute__((vector_size(4 * kLanes)));
-
 // Alternates bytes of `low` and `high`, from one half of each 16.
 template <int kHalf, size_t... kByte>
 SB_INLINE U16 zip_bytes(Bytes low, Bytes high, std::index_sequence<kByte...>) {
@@ -28,11 +25,13 @@ SB_INLINE I16 larger(I16 a, I16 b) { return a > b ? a : b; }
 
 struct PackedWeights {
   using Inputs = PlainWeights::Inputs;
+  using Expanded = PlainWeights;
   using EachByte = std::make_index_sequence<sizeof(Bytes)>;
 
   static constexpr int kSlabWords = 4, kSlabColumns = 2 * kSlabWords, kSlabBytes = 3 * Lines::kBytes;
   static constexpr int16_t kReach = 0x7ff;
   static constexpr int kMostRows = kTileRows * 2 / 3;  // which leaves registers to decode in
+  static constexpr int kMostUnexpandedRows = kMostRows;
 
   static size_t panel_bytes(int depth) {
     return size_t{Lines::kBytes} * ceil_div(depth, kDepthBlock) + size_t{kSlabBytes} * (depth / kSlabColumns);
@@ -89,9 +88,14 @@ struct PackedWeights {
     return plain;
   }
 
+  template <int kOutputs>
+  SB_INLINE static PanelPair expand(const PanelPair& pair, int output, std::byte* to) {
+    return expand<kOutputs>(pair, output, 0, pair.depth, to);
+  }
+
   static void read_row(const PanelPair& pair, int output, float* out) {
     alignas(Lines::kBytes) std::byte plain[PlainWeights::panel_bytes(kDepthBlock)];
-    PlainWeights::read_row(expand<kLanes>(pair, output / kLanes * kLanes, 0, pair.depth, plain), output % kLanes, out);
+    PlainWeights::read_row(expand<kLanes>(pair, output / kLanes * kLanes, plain), output % kLanes, out);
   }
 
   static void prepare(const Bf16* in, int depth, Inputs& out) { PlainWeights::prepare(in, depth, out); }
@@ -160,23 +164,27 @@ struct PackedWeights {
   [[gnu::noinline]] static void multiply_slabs(const Operand* in, Lines bases, int first, int end, float* sums,
                                                Prefetch& shared_ahead) {
     Prefetch ahead = shared_ahead;
-    Tile<kRows, kVectors> tile;
-    tile.start(sums, kGroupOutputs);
+    Tile<kRows, 2> tiles[kVectors / 2];  // decoding more vectors at once would take the sums' registers
+    unrolled<kVectors / 2>([&](auto i) SB_FLAT { tiles[i].start(sums + 2 * kLanes * i, kGroupOutputs); });
     Lines slab{bases.first + slab_offset(first), bases.gap, 0};
     SB_PRAGMA(GCC unroll 1)
     for (const Operand* last = in + (end - first); in != last; in += kSlabColumns, slab.first += kSlabBytes) {
       unrolled<kSlabWords>([&](auto word) SB_FLAT {
         ahead.template step<kVectors * kLanes>();
-        U32 words[kVectors];
-        unrolled<kVectors>(
-            [&](auto v) SB_FLAT { words[v] = decode<word>(slab.at(v * kLanes), load<U16>(bases.at(v * kLanes))); });
-        unrolled<kPairSteps>([&](auto step) SB_FLAT {
-          tile.template add_step<kDepthBlock>(in + 2 * word, step, [&](auto v) SB_FLAT { return words[v]; });
+        unrolled<kVectors / 2>([&](auto i) SB_FLAT {
+          U32 words[2];
+          unrolled<2>([&](auto v) SB_FLAT {
+            words[v] = decode<word>(slab.at((2 * i + v) * kLanes), load<U16>(bases.at((2 * i + v) * kLanes)));
+          });
+          unrolled<kPairSteps>([&](auto step) SB_FLAT {
+            tiles[i].template add_step<kDepthBlock>(in + 2 * word, step, [&](auto v) SB_FLAT { return words[v]; });
+          });
+          if constexpr (kRows * kVectors > 4) asm volatile("" : "+r"(slab.first), "+r"(bases.first), "+r"(in));
         });
-        if constexpr (word % 2 == 1 || kRows * kVectors > 4) asm volatile("" : "+r"(slab.first), "+r"(bases.first));
+        if constexpr (word % 2 == 1) asm volatile("" : "+r"(slab.first), "+r"(bases.first));
       });
     }
-    tile.finish(sums, kGroupOutputs);
+    unrolled<kVectors / 2>([&](auto i) SB_FLAT { tiles[i].finish(sums + 2 * kLanes * i, kGroupOutputs); });
     shared_ahead = ahead;
   }
 };

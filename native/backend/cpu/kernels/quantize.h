@@ -1,12 +1,15 @@
-// int8 blocks. Weights and inputs are both rotated first, which leaves their product as it was and spreads an
-// outlier over its whole block.
+// Blocks of 8-bit values. Rotating both weights and inputs first leaves their product as it was, and spreads an outlier
+// over its whole block.
 
 constexpr int kQuantBlock = 128, kBlockWords = kQuantBlock / 4;
 
-// Byte i of a word comes from vector i of four, so nothing is shuffled.
+// Where a byte of a block's word comes from: byte i from vector i of four, so that nothing is shuffled.
+constexpr int block_column(int word, int byte) { return (word / kLanes * 4 + byte) * kLanes + word % kLanes; }
+
+template <bool kRotated>
 class Block {
  public:
-  // Pads up to kQuantBlock values with zeros, and rotates them.
+  // Pads up to kQuantBlock values with zeros.
   SB_INLINE Block(const Bf16* in, int count) {
     Bf16 padded[kQuantBlock];
     if (count < kQuantBlock) {
@@ -80,14 +83,14 @@ class Block {
 
  private:
   static constexpr int kVectors = kQuantBlock / kLanes;
-  static constexpr float kRotationScale = 0.0883883476f;  // 1 / √kQuantBlock
+  static constexpr float kRotationScale = kRotated ? 0.0883883476f : 1;  // 1 / √kQuantBlock
 
   Block() = default;
   SB_INLINE static float inverse(float step) { return step > 1e-30f ? 1 / step : 0; }
 
   // The Walsh-Hadamard transform, which times kRotationScale is its own inverse.
   SB_INLINE void rotate() {
-    unrolled<std::countr_zero(unsigned{kQuantBlock})>([&](auto stage) SB_FLAT {
+    unrolled<kRotated ? std::countr_zero(unsigned{kQuantBlock}) : 0>([&](auto stage) SB_FLAT {
       constexpr int kDistance = 1 << stage;
       if constexpr (kDistance < kLanes) {
         const F32 signs = (__builtin_convertvector(lane_numbers(), I32) & kDistance) == 0 ? splat(1) : splat(-1);

@@ -1,6 +1,15 @@
 // The register tile under every product: linear layers, attention scores and attention values.
 // Each output is summed in one lane, in order, so no result depends on the tile's size or on the batch.
 
+// Calls body(0) to body(kCount - 1) with constants. Unlike an unrolled loop, that lets GCC keep arrays in registers.
+template <int kCount, int kIndex = 0, class Body>
+SB_INLINE void unrolled(const Body& body) {
+  if constexpr (kIndex < kCount) {
+    body(std::integral_constant<int, kIndex>());
+    unrolled<kCount, kIndex + 1>(body);
+  }
+}
+
 // The second operand of a product: lines of 16 outputs' words. A tile wider than that finds the rest at `gap`.
 struct Lines {
   static constexpr int kOutputs = 16, kBytes = 64;
@@ -12,15 +21,22 @@ struct Lines {
   SB_INLINE Lines from(int output) const { return {at(output), gap, word_bytes}; }
 };
 
-// Asks for lines that a later tile needs, a little on each step of this one.
+// Asks for lines that a later tile needs, a little on each step of this one. It takes two streams in turn, however
+// narrow the tile, because two draw a fifth more from memory than one.
 struct Prefetch {
-  Lines lines;
+  static constexpr int visits(int outputs) { return outputs > Lines::kOutputs ? 2 : 1; }  // on each step
+
+  const std::byte* next;
+  ptrdiff_t jump;    // to the other stream
+  ptrdiff_t stride;  // of each stream, between its visits
 
   template <int kOutputs>
   SB_INLINE void step() {
-    __builtin_prefetch(lines.at(0), 0, 2);
-    if constexpr (kOutputs > Lines::kOutputs) __builtin_prefetch(lines.at(Lines::kOutputs), 0, 2);
-    lines.first += lines.word_bytes;
+    unrolled<visits(kOutputs)>([&](auto) SB_FLAT {
+      __builtin_prefetch(next, 0, 2);
+      next += jump;
+      jump = stride - jump;
+    });
   }
 };
 
@@ -28,15 +44,6 @@ struct NoPrefetch {
   template <int kOutputs>
   SB_INLINE void step() {}
 };
-
-// Calls body(0) to body(kCount - 1) with constants. Unlike an unrolled loop, that lets GCC keep arrays in registers.
-template <int kCount, int kIndex = 0, class Body>
-SB_INLINE void unrolled(const Body& body) {
-  if constexpr (kIndex < kCount) {
-    body(std::integral_constant<int, kIndex>());
-    unrolled<kCount, kIndex + 1>(body);
-  }
-}
 
 // The arithmetic of a tile of bf16 weights.
 struct PairProducts {

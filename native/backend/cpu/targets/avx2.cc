@@ -49,7 +49,7 @@ SB_INLINE I32 dot_quads(I32 sum, I32 weights, I32 inputs) {
 // wraps around and cancels.
 struct ShortQuads {
   static constexpr int kOffset = 90, kMostWeight = 90, kMostInput = 90;  // or VPMADDUBSW would saturate
-  static constexpr int kSumWords = 8;
+  static constexpr int kSumWords = kSetWords;
   static constexpr float kLongestSet = 179;
 
   SB_INLINE static I32 dot(I32 sum, I32 weights, I32 inputs) {
@@ -58,12 +58,20 @@ struct ShortQuads {
     return sum;
   }
 
-  SB_INLINE static I32 finish(I32 sum) { return I32(_mm256_madd_epi16(__m256i(sum), _mm256_set1_epi16(1))); }
+  SB_INLINE static I32 finish(I32 sum, I16 factors = I16{} + 1) {
+    return I32(_mm256_madd_epi16(__m256i(sum), __m256i(factors)));
+  }
+
   static uint32_t start(uint32_t low_half, uint32_t high_half) { return (low_half & 0xffff) | high_half << 16; }
 };
 
-constexpr Kernels kKernels =
-    all_kernels(/*packs_by_default=*/true, kFormat<Int8Weights<ShortQuads>, &kFormat<Int8Weights<LongQuads>>>);
+// Levels of four bits cannot overflow such a sum, whatever the inputs.
+struct LevelQuads : ShortQuads {
+  static constexpr int kOffset = -kLeastLevel, kMostInput = 127;
+  static constexpr float kLongestSet = 0;
+};
+
+constexpr Kernels kKernels = all_kernels<ShortQuads, LevelQuads>(/*packs_by_default=*/true);
 
 }  // namespace
 }  // namespace swimbird::cpu

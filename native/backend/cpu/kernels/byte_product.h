@@ -1,0 +1,105 @@
+// Products of 8-bit inputs and integer weights, a block at a time. int8 and int4 differ only in how weights are read.
+
+constexpr int kSetWords = 8;  // the words of a block that share int4's factors, and AVX2's 16-bit sums
+
+// A block's products, summed in 32 bits. Other kinds of Quads are a target's own.
+struct LongQuads {
+  static constexpr int kOffset = kWeightOffset, kMostWeight = 127, kMostInput = kLargestInput;
+  static constexpr int kSumWords = kBlockWords;
+  static constexpr float kLongestSet = 0;  // no limit
+
+  SB_INLINE static I32 dot(I32 sum, I32 weights, I32 inputs) { return dot_quads(sum, weights, inputs); }
+  SB_INLINE static I32 finish(I32 sum) { return sum; }
+  static uint32_t start(int low_half, int high_half) { return low_half + high_half; }
+};
+
+// One row's inputs for a depth block.
+template <class Quads>
+struct ByteInputs {
+  static constexpr int kBlocks = kDepthBlock / kQuantBlock, kSums = kBlockWords / Quads::kSumWords;
+
+  int8_t values[kBlocks][kQuantBlock];
+  float scales[kBlocks];
+  uint32_t starts[kBlocks][kSums];  // of the integer sums, to cancel the weights' offset
+
+  template <bool kRotated>
+  SB_INLINE void prepare(const Bf16* in, int depth) {
+    for (int index = 0; index * kQuantBlock < depth; ++index, in += kQuantBlock) {
+      Block<kRotated> block(in, std::min(kQuantBlock, depth - index * kQuantBlock));
+      scales[index] = block.round(block.template step<Quads>(Quads::kMostInput), 0, values[index]);
+      const auto cancelling = [&](int set) SB_FLAT {
+        const float total = block.template sum_set<Quads>(set, [&](F32 x) SB_FLAT { return x; });
+        return std::isfinite(total) ? -Quads::kOffset * static_cast<int>(total) : 0;
+      };
+      for (int sum = 0; Quads::kOffset != 0 && sum < kSums; ++sum) {
+        starts[index][sum] = Quads::start(cancelling(2 * sum), cancelling(2 * sum + 1));
+      }
+    }
+  }
+};
+
+template <class Quads>
+struct QuadProducts {
+  using Input = int8_t;
+  using Sum = I32;
+  SB_INLINE static Sum unpack(I32 words, int, bool) { return words; }
+  SB_INLINE static Sum multiply(Sum sum, const Input* in, Sum weights, int) {
+    return Quads::dot(sum, weights, splat_word(in));
+  }
+};
+
+// A panel is a series of Weights::Stored. Given a vector of outputs in one, Weights has:
+//   Set(stored, set), whose word(pair, half) is word 2 * pair + half of that set
+//   finish(sum, stored, set), in 32 bits, and scale(stored)
+template <class Weights, int kRows, int kVectors>
+[[gnu::noinline]] void multiply_bytes(const typename Weights::Inputs* in, const PanelPair& pair, int first, float* sums,
+                                      Prefetch ahead) {
+  using Quads = typename Weights::Quads;
+  constexpr int kSumSets = Quads::kSumWords / kSetWords;
+  Lines stored = lines_of(pair).from(first);
+  for (int block = 0; block * kQuantBlock < pair.depth; ++block, stored.first += sizeof(typename Weights::Stored)) {
+    Tile<kRows, kVectors, QuadProducts<Quads>> tile, totals;
+    unrolled<Weights::Inputs::kSums>([&](auto sum) SB_FLAT {
+      tile.for_each([&](I32& dot, int row, int)
+                        SB_FLAT { dot = Quads::kOffset ? splat_word(&in[row].starts[block][sum]) : I32{}; });
+      SB_PRAGMA(GCC unroll 1)
+      for (int set = sum * kSumSets, end = set + kSumSets; set < end; ++set) {
+        typename Weights::Set weights[kVectors];
+        unrolled<kVectors>([&](auto v) SB_FLAT { weights[v] = {stored.at(v * kLanes), set}; });
+        SB_PRAGMA(GCC unroll 1)  // any longer, and Zen 3 loses a sixth
+        for (int words = 0; words < kSetWords / 2; ++words) {
+          unrolled<2>([&](auto half) SB_FLAT {
+            ahead.template step<kVectors * kLanes>();
+            tile.template add_step<sizeof *in>(in->values[block] + 4 * (set * kSetWords + 2 * words + half), 0,
+                                               [&](auto v) SB_FLAT { return weights[v].word(words, half); });
+          });
+        }
+      }
+      totals.for_each([&](I32& total, int row, int column) SB_FLAT {
+        const I32 dot = Weights::finish(tile.sums[row][column / kLanes], stored.at(column), sum);
+        total = sum == 0 ? dot : dot + total;
+      });
+    });
+    totals.for_each([&](I32 dot, int row, int column) SB_FLAT {
+      float* sum = sums + row * kGroupOutputs + column;
+      const F32 scale = Weights::scale(stored.at(column)) * in[row].scales[block];
+      store(sum, fma(__builtin_convertvector(dot, F32), scale, load(sum)));
+    });
+    asm volatile("" : "+r"(sums));  // or GCC keeps a second copy of them on the stack
+  }
+}
+
+// What the formats that it serves have in common.
+template <class Weights, class QuadsUsed>
+struct ByteWeights {
+  using Quads = QuadsUsed;
+  using Inputs = ByteInputs<Quads>;
+
+  static size_t panel_bytes(int depth) { return ceil_div(depth, kQuantBlock) * sizeof(typename Weights::Stored); }
+  static int loop_steps(int depth) { return round_up(depth, kQuantBlock) / 4; }
+
+  template <int kRows, int kVectors>
+  SB_INLINE static void multiply(const Inputs* in, const PanelPair& pair, int first, float* sums, Prefetch ahead) {
+    multiply_bytes<Weights, kRows, kVectors>(in, pair, first, sums, ahead);
+  }
+};
