@@ -105,14 +105,11 @@ export async function modelRoutes (app: FastifyInstance, { settings, admission, 
     done()
   })
 
-  for (const { routes, error } of FORMATS) {
-    for (const route of routes) {
-      const options = { schema: { body: route.request }, config: { errorBody: error.body }, onRequest: admit }
-      app.post(route.url, options, async (request, reply) => {
-        await serve(route, request, reply)
-        return reply
-      })
-    }
+  for (const route of FORMATS.flatMap(format => format.routes)) {
+    app.post(route.url, { schema: { body: route.request }, onRequest: admit }, async (request, reply) => {
+      await serve(route, request, reply)
+      return reply
+    })
   }
 
   const card: ModelList['data'][number] = {

@@ -14,9 +14,8 @@ export const EVENT_HEADERS = {
 }
 
 const WRITE_LENGTH = 65536
-/** How long a large reply works before it lets others run, and the size of text that takes about as long. */
+/** How long a large reply works before it lets others run. */
 const TURN_MILLISECONDS = 4
-const TURN_BYTES = 1 << 18
 
 export class ReplyWriter {
   readonly #reply: FastifyReply
@@ -24,6 +23,7 @@ export class ReplyWriter {
   readonly #signal: AbortSignal
   /** Made, and not yet sent. */
   #text = ''
+  #sentLength = 0
   /** Undefined until the headers are out. They wait for the first write, so that an earlier failure keeps its status. */
   #endsInEvent: boolean | undefined
   /** Settles when the write that has had to wait is done. */
@@ -83,6 +83,7 @@ export class ReplyWriter {
     if (text === '') return true
     if (!this.started) raw.writeHead(200, { ...this.#reply.hijack().getHeaders() as OutgoingHttpHeaders, ...this.#headers })
     this.#endsInEvent = text.endsWith('\n\n')
+    this.#sentLength += text.length
     this.#text = ''
     return raw.write(text)
   }
@@ -94,7 +95,7 @@ export class ReplyWriter {
       if (raw.writableNeedDrain) await once(raw, 'drain', { signal: this.#signal })
       if (isDone) return
       if (performance.now() > deadline) {
-        await takeTurn(TURN_BYTES, this.#signal)
+        await takeTurn(this.#sentLength + WRITE_LENGTH, this.#signal)
         deadline = performance.now() + TURN_MILLISECONDS
       }
       isDone = this.#fill(source, deadline)

@@ -55,7 +55,8 @@ def check(client: openai.OpenAI) -> None:
     streamed = "".join(chunk.choices[0].text for chunk in client.completions.create(**raw, stream=True))
     assert streamed == client.completions.create(**raw).choices[0].text
 
-    assert refusal(client, **request | {"max_tokens": 10**6}).code == "context_length_exceeded"
+    too_long = {"messages": [{"role": "user", "content": "a b " * 20_000}]}
+    assert refusal(client, **request | too_long).code == "context_length_exceeded"
     assert isinstance(refusal(client.with_options(api_key="wrong"), **request), openai.AuthenticationError)
     oversized = {"messages": [{"role": "user", "content": "a" * 20_000_000}]}
     assert refusal(client, **request | oversized).status_code == 413

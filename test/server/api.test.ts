@@ -304,9 +304,9 @@ t.test('bad requests get a 400 that names the field, even when streamed', async 
     t.match(await post(url, body), { status: 400, body: { error: { code, type: 'invalid_request_error' } } })
   }
   const { maxModelLen } = model.engine.info
-  t.match((await post(url, pictured({ max_tokens: maxModelLen }))).body.error, {
+  t.match((await post(url, ask('a b '.repeat(maxModelLen / 2)))).body.error, {
     code: 'context_length_exceeded',
-    message: new RegExp(`maximum context length.*${maxModelLen}.*\\b63\\b`)
+    message: new RegExp(`maximum context length.*${maxModelLen}`)
   })
 })
 

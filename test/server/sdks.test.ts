@@ -82,7 +82,7 @@ t.test('LangChain', async t => {
   for (const message of [await chat.invoke(request.messages), joined]) {
     t.same([message.content, message.usage_metadata.total_tokens], [content, expected.usage.total_tokens])
   }
-  await t.rejects(new ChatOpenAI({ ...settings, maxTokens: 1e6 }).invoke('a'), { name: 'ContextOverflowError' })
+  await t.rejects(chat.invoke('a b '.repeat(20_000)), { name: 'ContextOverflowError' })
 
   const completions = new LangChainCompletions(settings)
   const { generations } = await completions.generate(['the red sign', 'how many'])
