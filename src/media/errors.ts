@@ -15,15 +15,19 @@ interface Named {
   source: string
 }
 
-type Refusal = (file: Named, problem: string, code?: string) => never
+export type Refuse = (file: Named, problem: string, code?: string) => never
 
-const refusalOf = (noun: string, usualCode: string): Refusal => ({ source }, problem, code = usualCode) => {
+const refusalOf = (noun: string, usualCode: string): Refuse => ({ source }, problem, code = usualCode) => {
   throw new InputError(`The ${noun} at ${source} ${problem}.`, { param: source, code })
 }
 
-export const refuseImage: Refusal = refusalOf('image', 'invalid_image')
-export const refuseFile: Refusal = refusalOf('file', 'invalid_file')
-export const refuseVideo: Refusal = refusalOf('video', 'invalid_video')
+export const refuseImage: Refuse = refusalOf('image', 'invalid_image')
+export const refuseFile: Refuse = refusalOf('file', 'invalid_file')
+export const refuseVideo: Refuse = refusalOf('video', 'invalid_video')
+
+export function refuseSlow (file: Named, seconds: number): never {
+  refuseFile(file, `takes longer to decode than the limit of ${seconds} s`, 'decoding_too_slow')
+}
 
 export function outOfMemory ({ source }: Named): UnavailableError {
   return new UnavailableError(`There is not enough free memory to decode ${source}. Try again shortly.`, 'out_of_memory')

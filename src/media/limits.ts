@@ -22,3 +22,11 @@ export const VIDEO_TIME_LIMIT_SECONDS = 300
 export const MAX_WORKING_BYTES = 2688 * MIB
 /** Holds the frames of one video at Qwen3-VL's budget, with room to spare. */
 export const PIXEL_CACHE_BYTES = 96 * MIB
+
+/** Threads that run the PDF, HEIC and BMP decoders. They start when needed, and end after 30 idle seconds. */
+export const WORKERS = 4
+/** A worker's own share, and the largest WebAssembly heap that an idle one keeps. */
+export const [WORKER_BYTES, KEPT_HEAP_BYTES] = [32 * MIB, 64 * MIB]
+export const IDLE_WORKER_BYTES = WORKERS * (WORKER_BYTES + KEPT_HEAP_BYTES)
+/** What one page of a PDF may take to draw, beside the file. */
+export const MAX_PAGE_BYTES = 1024 * MIB

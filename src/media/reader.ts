@@ -12,6 +12,7 @@ import { rgbBytes } from './resize.ts'
 import { area, type SizeRule, targetSize, withBounds } from './sizing.ts'
 import { inspectStills, type Stills } from './stills/index.ts'
 import type { Media, MediaFile, MediaInput, MediaRequest, Picture, Size } from './types.ts'
+import { endIdleWorkers } from './worker/pool.ts'
 
 const PREVIEW_SIDE = 1024
 const SIDE_BY_SIDE = { concurrency: PARALLEL_DECODES }
@@ -49,7 +50,9 @@ export class MediaReader {
     }, SIDE_BY_SIDE)
   }
 
-  async close (): Promise<void> {}
+  async close (): Promise<void> {
+    await endIdleWorkers()
+  }
 
   async #inspectStills (file: MediaInput & MediaFile, request: MediaRequest, job: Job): Promise<Part> {
     const digest = await digestOf(file.data, job)
@@ -61,7 +64,7 @@ export class MediaReader {
     const decode: Decode = async (indices, use) => {
       await pMap(indices, async index => {
         await use(index, await stills.format.read(file, stills.pages[index] as Size, pictures[index] as Picture, job))
-      }, SIDE_BY_SIDE)
+      }, { concurrency: stills.format.concurrency ?? PARALLEL_DECODES })
     }
     return { pictures, decode }
   }

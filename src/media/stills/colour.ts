@@ -37,3 +37,29 @@ export function labToSrgb (lab: Float32Array, channels: number): Uint8Array {
   }
   return rgb
 }
+
+/** By the codes of ITU-T H.273: BT.2020 and Display P3. */
+const SRGB_OF_PRIMARIES: Record<number, Matrix> = {
+  9: [1.660491, -0.587641, -0.07285, -0.12455, 1.1329, -0.008349, -0.018151, -0.100579, 1.11873],
+  12: [1.22494, -0.22494, 0, -0.042057, 1.042057, 0, -0.019638, -0.078636, 1.098274]
+}
+const SAME_PRIMARIES: Matrix = [1, 0, 0, 0, 1, 0, 0, 0, 1]
+
+const srgbLight = (signal: number): number => signal <= 0.04045 ? signal / 12.92 : ((signal + 0.055) / 1.055) ** 2.4
+/** PQ and HLG, scaled so that BT.2408's reference white is 1. What is brighter is clipped. */
+const HDR_LIGHT: Record<number, (signal: number) => number> = {
+  16: signal => {
+    const root = signal ** (1 / 78.84375)
+    return (Math.max(root - 0.8359375, 0) / (18.8515625 - 18.6875 * root)) ** (1 / 0.1593017578125) * 10_000 / 203
+  },
+  18: signal => (signal <= 0.5 ? signal ** 2 / 3 : (Math.exp((signal - 0.55991073) / 0.17883277) + 0.28466892) / 12) / 0.26496256
+}
+
+/** Converts, in place, a picture that names its colours by H.273's codes and not by a profile. */
+export function codedToSrgb (pixels: Uint8Array, primaries: number, transfer: number): void {
+  const [matrix = SAME_PRIMARIES, toLight = srgbLight] = [SRGB_OF_PRIMARIES[primaries], HDR_LIGHT[transfer]]
+  if (matrix === SAME_PRIMARIES && toLight === srgbLight) return
+  const light = Float32Array.from({ length: 256 }, (_, value) => toLight(value / 255))
+  const lightAt = (at: number): number => light[pixels[at] as number] as number
+  for (let at = 0; at < pixels.length; at += 3) writeSrgb(pixels, at, matrix, lightAt(at), lightAt(at + 1), lightAt(at + 2))
+}

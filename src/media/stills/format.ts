@@ -1,11 +1,14 @@
 import { refuseImage } from '../errors.ts'
 import type { Job } from '../job.ts'
+import { MAX_WORKING_BYTES, MIB } from '../limits.ts'
 import type { MediaFile, Size, Target } from '../types.ts'
 
 export const FORMATS_TAKEN = 'The formats taken are JPEG, PNG, WebP, GIF, TIFF, AVIF, HEIC, BMP and PDF'
 
 /** A kind of file that holds one or more still pictures. A `Page` is cached, so it is small and holds none of the file. */
 export interface StillFormat<Page extends Size = Size> {
+  /** How many pages of one file to read at once. */
+  concurrency?: number
   /** Each page's upright size, and whatever else `read` needs. Decodes no pixel. */
   pages (file: MediaFile, job: Job): Promise<Page[]>
   /** The page upright, on white, in 8-bit sRGB, at the target's size. */
@@ -14,4 +17,10 @@ export interface StillFormat<Page extends Size = Size> {
 
 export function refuseDamaged (file: MediaFile, detail: string): never {
   refuseImage(file, `is damaged, cut short or of a kind that cannot be read (${detail}). ${FORMATS_TAKEN}`)
+}
+
+export function checkWorkingBytes (file: MediaFile, bytes: number): void {
+  if (bytes <= MAX_WORKING_BYTES) return
+  const problem = `needs ${Math.ceil(bytes / MIB)} MiB to decode, above the limit of ${MAX_WORKING_BYTES / MIB} MiB`
+  refuseImage(file, `${problem}. Send it smaller, or as JPEG`, 'image_too_large')
 }

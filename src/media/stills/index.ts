@@ -4,11 +4,14 @@ import { MAX_ASPECT_RATIO, MAX_IMAGE_PIXELS } from '../limits.ts'
 import { type FormatName, formatOf } from '../signatures.ts'
 import { area } from '../sizing.ts'
 import type { MediaFile, Size } from '../types.ts'
+import { bmp } from './bmp.ts'
 import { FORMATS_TAKEN, refuseDamaged, type StillFormat } from './format.ts'
+import { heic } from './heic.ts'
+import { pdf } from './pdf.ts'
 import { picture, tiff } from './sharp-formats.ts'
 
 const FORMATS: Partial<Record<FormatName, StillFormat>> = {
-  JPEG: picture, PNG: picture, WebP: picture, GIF: picture, AVIF: picture, TIFF: tiff
+  JPEG: picture, PNG: picture, WebP: picture, GIF: picture, AVIF: picture, TIFF: tiff, HEIC: heic, BMP: bmp, PDF: pdf
 }
 
 /** What the headers of a picture or document say. */
@@ -29,7 +32,8 @@ export async function inspectStills (file: MediaFile, job: Job): Promise<Stills>
   pages.forEach(({ width, height }, index) => {
     const size = `is ${width}×${height}${pages.length > 1 ? ` on page ${index + 1}` : ''}`
     if (!(width > 0 && height > 0)) refuseDamaged(file, `it ${size}`)
-    if (area({ width, height }) > MAX_IMAGE_PIXELS) {
+    // A PDF's page is drawn at its final size, however large its paper.
+    if (area({ width, height }) > MAX_IMAGE_PIXELS && format !== pdf) {
       refuseImage(file, `${size}, above the limit of ${MAX_IMAGE_PIXELS} pixels`, 'image_too_large')
     }
     if (Math.max(width, height) > MAX_ASPECT_RATIO * Math.min(width, height)) {

@@ -2,12 +2,12 @@
 import { join } from 'node:path'
 import { availableMemory } from '../../engine/host.ts'
 import { MODULE_EXTENSION, records, runProgram, TimeLimitError } from '../child.ts'
-import { detailOf, outOfMemory, refuseImage, saysOutOfMemory, UnavailableError } from '../errors.ts'
+import { detailOf, outOfMemory, refuseSlow, saysOutOfMemory, UnavailableError } from '../errors.ts'
 import type { Job } from '../job.ts'
-import { MAX_WORKING_BYTES, MIB, PICTURE_TIME_LIMIT_SECONDS } from '../limits.ts'
+import { MIB, PICTURE_TIME_LIMIT_SECONDS } from '../limits.ts'
 import { resize, rgbBytes } from '../resize.ts'
 import type { MediaFile, Target } from '../types.ts'
-import { refuseDamaged, type StillFormat } from './format.ts'
+import { checkWorkingBytes, refuseDamaged, type StillFormat } from './format.ts'
 import { decode, type Header, isLab, readHeader, workingBytes } from './sharp-decode.ts'
 import { type TiffPage, tiffPages } from './tiff.ts'
 
@@ -29,9 +29,7 @@ export function explainFailure (file: MediaFile, error: unknown, job: Job, bytes
   job.signal?.throwIfAborted()
   if (error instanceof UnavailableError) throw error
   const { message } = error as Error
-  if (error instanceof TimeLimitError || /^timeout/m.test(message)) {
-    refuseImage(file, `takes longer to decode than the limit of ${PICTURE_TIME_LIMIT_SECONDS} s`, 'decoding_too_slow')
-  }
+  if (error instanceof TimeLimitError || /^timeout/m.test(message)) refuseSlow(file, PICTURE_TIME_LIMIT_SECONDS)
   if (saysOutOfMemory(message) || !canAllocate(bytes)) throw outOfMemory(file)
   refuseDamaged(file, detailOf(error))
 }
@@ -59,10 +57,7 @@ async function read (file: MediaFile, header: Header, target: Target, job: Job):
   const decoding = workingBytes(header) + file.data.length
   const apart = decoding > MOST_BYTES_IN_PROCESS || isLab(header)
   const bytes = apart ? decoding + PROCESS_BYTES + file.data.length : decoding
-  if (bytes > MAX_WORKING_BYTES) {
-    const problem = `needs ${Math.ceil(bytes / MIB)} MiB to decode, above the limit of ${MAX_WORKING_BYTES / MIB} MiB`
-    refuseImage(file, `${problem}. Send it smaller, or as JPEG`, 'image_too_large')
-  }
+  checkWorkingBytes(file, bytes)
   return await job.withMemory(bytes, async () => {
     try {
       if (!apart) return await resize(await job.onThread(bytes, () => decode(file.data, header)), target, job)
