@@ -1,4 +1,5 @@
 import { InputError } from '../input-error.ts'
+import { MAX_WORKING_BYTES, MIB } from './limits.ts'
 
 /** The file may be sound, but the host cannot read it now. A server answers 503. */
 export class UnavailableError extends Error {
@@ -27,6 +28,12 @@ export const refuseVideo: Refuse = refusalOf('video', 'invalid_video')
 
 export function refuseSlow (file: Named, seconds: number): never {
   refuseFile(file, `takes longer to decode than the limit of ${seconds} s`, 'decoding_too_slow')
+}
+
+export function checkWorkingBytes (file: Named, bytes: number): void {
+  if (bytes <= MAX_WORKING_BYTES) return
+  const problem = `needs ${Math.ceil(bytes / MIB)} MiB to decode, above the limit of ${MAX_WORKING_BYTES / MIB} MiB`
+  refuseFile(file, `${problem}. Send it with fewer pixels`, 'image_too_large')
 }
 
 export function outOfMemory ({ source }: Named): UnavailableError {

@@ -1,10 +1,8 @@
 import { once } from 'node:events'
 import { LRUCache } from 'lru-cache'
 import { PIXEL_CACHE_BYTES } from './limits.ts'
-import type { Picture, PixelSink } from './types.ts'
-
-/** Gives `use` the pictures at these indices. */
-export type Decode = (indices: number[], use: PixelSink) => Promise<void>
+import type { Part } from './part.ts'
+import type { PixelSink } from './types.ts'
 
 async function unlessAborted (promise: Promise<unknown>, signal?: AbortSignal): Promise<void> {
   signal?.throwIfAborted()
@@ -26,7 +24,7 @@ export class PixelCache {
   readonly #underWay = new Map<string, Promise<unknown>>()
 
   /** Gives `use` every picture, from the cache or from `decode`. */
-  async read (pictures: Picture[], scope: string, decode: Decode, use: PixelSink, signal?: AbortSignal): Promise<void> {
+  async read ({ pictures, decode }: Part, scope: string, use: PixelSink, signal?: AbortSignal): Promise<void> {
     const keys = pictures.map(({ digest, width, height }) => `${digest} ${width} ${height} ${scope}`)
     const part = keys.find(key => !this.#pixels.has(key)) ?? ''
     const twin = this.#underWay.get(part)

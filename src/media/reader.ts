@@ -6,78 +6,81 @@ import sharp from 'sharp'
 import type { ImageSettings } from '../checkpoint/processor-config.ts'
 import { refuseFile, refuseVideo } from './errors.ts'
 import { Job, PARALLEL_DECODES } from './job.ts'
-import { MAX_PICTURES } from './limits.ts'
-import { type Decode, PixelCache } from './pixel-cache.ts'
+import { MAX_PICTURES, MIB } from './limits.ts'
+import type { Part, PartContext } from './part.ts'
+import { PixelCache } from './pixel-cache.ts'
 import { rgbBytes } from './resize.ts'
-import { area, type SizeRule, targetSize, withBounds } from './sizing.ts'
-import { inspectStills, type Stills } from './stills/index.ts'
-import type { Media, MediaFile, MediaInput, MediaRequest, Picture, Size } from './types.ts'
+import { type SizeRule, withBounds } from './sizing.ts'
+import { type Stills, stillsPart } from './stills/index.ts'
+import type { Media, MediaFile, MediaInput, MediaRequest, Picture } from './types.ts'
+import { framesPart, videoPart } from './video/index.ts'
+import type { VideoHeader } from './video/probe.ts'
 import { endIdleWorkers } from './worker/pool.ts'
 
 const PREVIEW_SIDE = 1024
-const SIDE_BY_SIDE = { concurrency: PARALLEL_DECODES }
 
-export interface MediaSettings extends SizeRule, Partial<Pick<ImageSettings, 'video'>> {}
-
-interface Part {
-  pictures: Picture[]
-  decode: Decode
-}
+export interface MediaSettings extends SizeRule, Pick<ImageSettings, 'video'> {}
 
 export class MediaReader {
   readonly #settings: MediaSettings
   readonly #pixels = new PixelCache()
-  readonly #stills = new LRUCache<string, Stills>({ maxSize: MAX_PICTURES, sizeCalculation: ({ pages }) => pages.length })
+  readonly #headers = new LRUCache<string, Stills | VideoHeader>({
+    maxSize: 4 * MIB,
+    sizeCalculation: header => 'pages' in header ? 1024 * header.pages.length : 1024 + header.ticks.byteLength
+  })
 
   constructor (settings: MediaSettings) {
     this.#settings = settings
   }
 
-  /** Decodes no pixel. */
+  /** Counts each part's tokens from its headers. */
   async inspect (inputs: readonly MediaInput[], request: MediaRequest = {}): Promise<Media[]> {
     const job = new Job(request)
     const { cacheScope = '', signal } = request
+    const context: PartContext = { job, identify: (file, read) => this.#identify(file, read, cacheScope, job) }
     let count = 0
     return await pMap(inputs, async input => {
-      const isVideo = input.type === 'video' || input.type === 'frames'
-      if (input.type === 'frames' || isVideo) refuseVideo(input, 'cannot be read by this model', 'video_unsupported')
-      const { pictures, decode } = await this.#inspectStills(input, request, job)
-      count += pictures.length
+      const part = await this.#partOf(input, request, context)
+      count += part.pictures.length
       if (count > MAX_PICTURES) {
         refuseFile(input, `takes the request past its limit of ${MAX_PICTURES} pictures, pages and pairs of frames`, 'too_many_pages')
       }
-      return { source: input.source, isVideo, pictures, job, decode: use => this.#pixels.read(pictures, cacheScope, decode, use, signal) }
-    }, SIDE_BY_SIDE)
+      return {
+        source: input.source,
+        isVideo: input.type === 'video' || input.type === 'frames',
+        pictures: part.pictures,
+        job,
+        decode: use => this.#pixels.read(part, cacheScope, use, signal)
+      }
+    }, { concurrency: PARALLEL_DECODES })
   }
 
   async close (): Promise<void> {
     await endIdleWorkers()
   }
 
-  async #inspectStills (file: MediaInput & MediaFile, request: MediaRequest, job: Job): Promise<Part> {
-    const digest = await digestOf(file.data, job)
-    const key = `${digest} ${request.cacheScope}`
-    const stills = this.#stills.get(key) ?? await inspectStills(file, job)
-    this.#stills.set(key, stills)
-    const rule = withBounds(withBounds(this.#settings, request), file)
-    const pictures = stills.pages.map((page, index) => this.#picture(targetSize(page, rule), 1, `${digest} ${index}`))
-    const decode: Decode = async (indices, use) => {
-      await pMap(indices, async index => {
-        await use(index, await stills.format.read(file, stills.pages[index] as Size, pictures[index] as Picture, job))
-      }, { concurrency: stills.format.concurrency ?? PARALLEL_DECODES })
-    }
-    return { pictures, decode }
+  #partOf (input: MediaInput, request: MediaRequest, context: PartContext): Promise<Part> {
+    const { video, ...imageRule } = this.#settings
+    if (input.type === 'image' || input.type === 'file') return stillsPart(input, withBounds(withBounds(imageRule, request), input), context)
+    if ('unsupported' in video) refuseVideo(input, `cannot be read by this model: ${video.unsupported}`, 'video_unsupported')
+    const rule = { ...video, ...withBounds({ ...imageRule, ...video }, request), fps: request.fps ?? video.fps }
+    return input.type === 'frames' ? framesPart(input, rule, context) : videoPart(input, rule, context)
   }
 
-  #picture (size: Size, frames: 1 | 2, digest: string): Picture {
-    return { ...size, tokens: area(size) / this.#settings.tokenSide ** 2, frames, bytes: frames * rgbBytes(size), digest }
+  async #identify<Header> (
+    file: MediaFile,
+    read: (file: MediaFile, job: Job) => Promise<Header>,
+    scope: string,
+    job: Job
+  ): Promise<[string, Header]> {
+    const hash = createHash('sha256')
+    await job.inSlices(file.data, slice => hash.update(slice))
+    const digest = hash.digest('hex')
+    const key = `${read.name} ${digest} ${scope}`
+    const header = this.#headers.get(key) ?? await read(file, job) as Stills | VideoHeader
+    this.#headers.set(key, header)
+    return [digest, header as Header]
   }
-}
-
-async function digestOf (data: Uint8Array, job: Job): Promise<string> {
-  const hash = createHash('sha256')
-  await job.inSlices(data, slice => hash.update(slice))
-  return hash.digest('hex')
 }
 
 async function mapPictures (

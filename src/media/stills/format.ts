@@ -1,6 +1,5 @@
 import { refuseImage } from '../errors.ts'
 import type { Job } from '../job.ts'
-import { MAX_WORKING_BYTES, MIB } from '../limits.ts'
 import type { MediaFile, Size, Target } from '../types.ts'
 
 export const FORMATS_TAKEN = 'The formats taken are JPEG, PNG, WebP, GIF, TIFF, AVIF, HEIC, BMP and PDF'
@@ -17,10 +16,4 @@ export interface StillFormat<Page extends Size = Size> {
 
 export function refuseDamaged (file: MediaFile, detail: string): never {
   refuseImage(file, `is damaged, cut short or of a kind that cannot be read (${detail}). ${FORMATS_TAKEN}`)
-}
-
-export function checkWorkingBytes (file: MediaFile, bytes: number): void {
-  if (bytes <= MAX_WORKING_BYTES) return
-  const problem = `needs ${Math.ceil(bytes / MIB)} MiB to decode, above the limit of ${MAX_WORKING_BYTES / MIB} MiB`
-  refuseImage(file, `${problem}. Send it smaller, or as JPEG`, 'image_too_large')
 }

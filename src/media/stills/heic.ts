@@ -1,7 +1,7 @@
 // sharp is built without HEVC. libheif decodes rows of tiles on several workers, while sharp applies the profile.
 import pMap from 'p-map'
 import sharp from 'sharp'
-import { refuseImage } from '../errors.ts'
+import { checkWorkingBytes, refuseImage } from '../errors.ts'
 import type { Job } from '../job.ts'
 import { MIB } from '../limits.ts'
 import { resize, rgbBytes } from '../resize.ts'
@@ -9,7 +9,7 @@ import { area } from '../sizing.ts'
 import type { MediaFile } from '../types.ts'
 import type { HeicLayout } from '../worker/heic.ts'
 import { FileInWorker, HeapOutgrown, PARALLEL_WORKERS, workerBytes } from '../worker/pool.ts'
-import { checkWorkingBytes, refuseDamaged, type StillFormat } from './format.ts'
+import { refuseDamaged, type StillFormat } from './format.ts'
 import { explainFailure } from './sharp-formats.ts'
 
 const BASE_HEAP_BYTES = 32 * MIB

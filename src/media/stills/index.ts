@@ -1,9 +1,11 @@
+import pMap from 'p-map'
 import { refuseImage } from '../errors.ts'
-import type { Job } from '../job.ts'
+import { type Job, PARALLEL_DECODES } from '../job.ts'
 import { MAX_ASPECT_RATIO, MAX_IMAGE_PIXELS } from '../limits.ts'
+import { type Part, type PartContext, pictureOf } from '../part.ts'
 import { type FormatName, formatOf } from '../signatures.ts'
-import { area } from '../sizing.ts'
-import type { MediaFile, Size } from '../types.ts'
+import { area, type SizeRule, targetSize } from '../sizing.ts'
+import type { MediaFile, Picture, Size } from '../types.ts'
 import { bmp } from './bmp.ts'
 import { FORMATS_TAKEN, refuseDamaged, type StillFormat } from './format.ts'
 import { heic } from './heic.ts'
@@ -41,4 +43,17 @@ export async function inspectStills (file: MediaFile, job: Job): Promise<Stills>
     }
   })
   return { format, pages }
+}
+
+export async function stillsPart (file: MediaFile, rule: SizeRule, { job, identify }: PartContext): Promise<Part> {
+  const [digest, { format, pages }] = await identify(file, inspectStills)
+  const pictures = pages.map((page, index) => pictureOf(targetSize(page, rule), rule.tokenSide, 1, `${digest}/${index}`))
+  return {
+    pictures,
+    async decode (indices, use) {
+      await pMap(indices, async index => {
+        await use(index, await format.read(file, pages[index] as Size, pictures[index] as Picture, job))
+      }, { concurrency: format.concurrency ?? PARALLEL_DECODES })
+    }
+  }
 }
