@@ -35,3 +35,5 @@ export function formatOf (data: Uint8Array): FormatName | undefined {
   const start = Buffer.from(data.subarray(0, 1024)).toString('latin1')
   return (Object.keys(SIGNATURES) as FormatName[]).find(name => SIGNATURES[name].test(start))
 }
+
+export const isVideo = (name: FormatName | undefined): boolean => name?.endsWith('video') === true

@@ -1,8 +1,8 @@
-// Fetches http(s) images. The address rule is applied to the address being dialled, so neither a redirect
-// nor a name that changes its answer can get round it.
-import { lookup } from 'node:dns'
-import { isIP, type LookupFunction } from 'node:net'
-import { Agent, buildConnector, request } from 'undici'
+// Fetches what an http(s) link names: a picture, a document or a video.
+import { pipeline, type Readable, type Transform } from 'node:stream'
+import { createBrotliDecompress, createUnzip } from 'node:zlib'
+import { type Dispatcher, request } from 'undici'
+import { AddressRefused, guardedDispatcher, RouteFailed } from '../media/link-guard.ts'
 import { addressRule } from './addresses.ts'
 import type { Ticket } from './admission.ts'
 import { ApiError, errors } from './errors.ts'
@@ -16,25 +16,10 @@ const HEADERS = {
   accept: 'image/png, image/jpeg, image/*;q=0.8, */*;q=0.1'
 }
 
-class AddressRefused extends Error {}
-
-function guardedConnector (allows: (address: string) => boolean): buildConnector.connector {
-  const guardedLookup: LookupFunction = (hostname, options, callback) => {
-    lookup(hostname, { ...options, all: true }, (error, found) => {
-      const allowed = error ? [] : found.filter(({ address }) => allows(address))
-      const [first] = allowed
-      if (!first) callback(error ?? new AddressRefused(), [])
-      else if (options.all) callback(null, allowed)
-      else callback(null, first.address, first.family)
-    })
-  }
-  const connect = buildConnector({ lookup: guardedLookup })
-  return (target, callback) => {
-    // Node does not look up a literal address.
-    if (isIP(target.hostname) && !allows(target.hostname)) queueMicrotask(() => callback(new AddressRefused(), null))
-    else connect(target, callback)
-  }
-}
+/** We ask for none of them, but object stores send a file as it was uploaded. */
+const DECOMPRESSORS = new Map<string, () => Transform>([
+  ['gzip', createUnzip], ['x-gzip', createUnzip], ['deflate', createUnzip], ['br', createBrotliDecompress]
+])
 
 function webUrl (text: string, source: string, base?: URL): URL {
   const url = URL.canParse(text, base?.href) ? new URL(text, base) : undefined
@@ -47,11 +32,12 @@ function webUrl (text: string, source: string, base?: URL): URL {
 
 export class ImageFetcher {
   readonly #settings: ServerSettings
-  readonly #agent: Agent
+  readonly #dispatchers: Record<string, Dispatcher>
 
   constructor (settings: ServerSettings) {
     this.#settings = settings
-    this.#agent = new Agent({ connect: guardedConnector(addressRule(settings.imageNetworks)) })
+    const allows = addressRule(settings.imageNetworks)
+    this.#dispatchers = { 'http:': guardedDispatcher('http:', allows), 'https:': guardedDispatcher('https:', allows) }
   }
 
   async fetch (text: string, source: string, ticket: Ticket): Promise<Buffer> {
@@ -68,6 +54,7 @@ export class ImageFetcher {
     } catch (error) {
       if (error instanceof ApiError) throw error
       if (error instanceof AddressRefused) throw errors.imageAddressRefused(source)
+      if (error instanceof RouteFailed) throw errors.imageFetchFailed(source, error.message)
       throw errors.imageFetchFailed(source, (error as NodeJS.ErrnoException).code ?? 'the connection failed')
     } finally {
       clearTimeout(timer)
@@ -76,13 +63,15 @@ export class ImageFetcher {
   }
 
   async close (): Promise<void> {
-    await this.#agent.destroy()
+    await Promise.all(Object.values(this.#dispatchers).map(dispatcher => dispatcher.destroy()))
   }
 
   async #follow (url: URL, source: string, ticket: Ticket, signal: AbortSignal): Promise<Buffer> {
     const { maxImageRedirects, maxBodyBytes } = this.#settings
     for (let redirects = 0; redirects <= maxImageRedirects; redirects++) {
-      const { statusCode, headers, body } = await request(url, { dispatcher: this.#agent, headers: HEADERS, signal })
+      const dispatcher = this.#dispatchers[url.protocol]
+      const { statusCode, headers, body } = await request(url, { dispatcher, headers: HEADERS, signal })
+      let content: Readable | undefined
       try {
         if (REDIRECTS.has(statusCode) && typeof headers.location === 'string') {
           url = webUrl(headers.location, source, url)
@@ -91,8 +80,12 @@ export class ImageFetcher {
         if (statusCode !== 200) throw errors.imageFetchFailed(source, `its host answered ${statusCode}`)
         const declaredBytes = Number(headers['content-length'] ?? 0)
         if (declaredBytes > maxBodyBytes) throw errors.bodyTooLarge(maxBodyBytes)
-        return await readAll(body, declaredBytes, ticket, signal)
+        const decompressor = DECOMPRESSORS.get(String(headers['content-encoding']).toLowerCase())?.()
+        if (decompressor === undefined) return await readAll(body, declaredBytes, ticket, signal)
+        content = pipeline(body, decompressor, () => {})
+        return await readAll(content, 0, ticket, signal)
       } finally {
+        content?.destroy()
         body.on('error', () => {}).destroy()
       }
     }

@@ -3,7 +3,7 @@ import { refuseImage } from '../errors.ts'
 import { type Job, PARALLEL_DECODES } from '../job.ts'
 import { MAX_ASPECT_RATIO, MAX_IMAGE_PIXELS } from '../limits.ts'
 import { type Part, type PartContext, pictureOf } from '../part.ts'
-import { type FormatName, formatOf } from '../signatures.ts'
+import { type FormatName, formatOf, isVideo } from '../signatures.ts'
 import { area, type SizeRule, targetSize } from '../sizing.ts'
 import type { MediaFile, Picture, Size } from '../types.ts'
 import { bmp } from './bmp.ts'
@@ -26,7 +26,7 @@ export async function inspectStills (file: MediaFile, job: Job): Promise<Stills>
   const name = formatOf(file.data)
   const format = name === undefined ? undefined : FORMATS[name]
   if (format === undefined) {
-    if (name?.endsWith('video') === true) refuseImage(file, `is ${name}, not a picture. Send it as a video`)
+    if (isVideo(name)) refuseImage(file, `is ${name}, not a picture. Send it as a video`)
     const problem = name === undefined ? 'not in a supported format' : name === 'empty' ? name : `${name}, which is not supported`
     refuseImage(file, `is ${problem}. ${FORMATS_TAKEN}`)
   }

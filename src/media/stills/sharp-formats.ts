@@ -13,6 +13,7 @@ import { type TiffPage, tiffPages } from './tiff.ts'
 
 /** A picture that needs more gets a process, since sharp cannot be stopped and its result waits for a collection. */
 const MOST_BYTES_IN_PROCESS = 256 * MIB
+const LONGEST_JPEG_MENDED_HERE = 32 * MIB
 const PROCESS_BYTES = 80 * MIB
 
 function canAllocate (bytes: number): boolean {
@@ -55,7 +56,8 @@ async function readInOwnProcess (file: MediaFile, header: Header, target: Target
 async function read (file: MediaFile, header: Header, target: Target, job: Job): Promise<Uint8Array> {
   // Some decoders copy the file, and so does mending a JPEG.
   const decoding = workingBytes(header) + file.data.length
-  const apart = decoding > MOST_BYTES_IN_PROCESS || isLab(header)
+  const holdsEventLoop = isLab(header) || (header.format === 'jpeg' && file.data.length > LONGEST_JPEG_MENDED_HERE)
+  const apart = decoding > MOST_BYTES_IN_PROCESS || holdsEventLoop
   const bytes = apart ? decoding + PROCESS_BYTES + file.data.length : decoding
   checkWorkingBytes(file, bytes)
   return await job.withMemory(bytes, async () => {

@@ -1,4 +1,4 @@
-// A program that decodes and resizes one very large or Lab picture: the file on standard input, RGB rows on standard output.
+// A program that decodes and resizes one picture: the file on standard input, RGB rows on standard output.
 import { buffer } from 'node:stream/consumers'
 import { Job } from '../job.ts'
 import { resize } from '../resize.ts'

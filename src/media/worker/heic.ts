@@ -52,6 +52,13 @@ function blankTiff ({ width, height }: Size, profile: Uint8Array): Uint8Array {
   return tiff
 }
 
+function flatten (rgba: Uint8Array, rgb: Uint8Array): void {
+  for (let from = 0, to = 0; from < rgba.length; from += 4, to += 3) {
+    for (let channel = 0; channel < 3; channel++) rgb[to + channel] = rgba[from + channel] as number
+    putOnWhite(rgb, to, (rgba[from + 3] as number) / 255)
+  }
+}
+
 export class HeicFile {
   readonly #bytes: number
   readonly #context = call('heif_context_alloc')
@@ -125,13 +132,10 @@ export class HeicFile {
     const plane = call('heif_image_get_plane_readonly2', image, CHANNEL_INTERLEAVED, out)
     const [stride, heap, channels] = [word(out), libheif.heap, this.#hasAlpha ? 4 : 3]
     for (let line = 0; line < height; line++) {
-      let [from, to] = [plane + (line - y) * stride + channels * (first - x), 3 * (line * width + first)]
+      const [from, to] = [plane + (line - y) * stride + channels * (first - x), 3 * (line * width + first)]
       const stop = from + channels * (end - first)
       if (channels === 3) heap.copy(band, to, from, stop)
-      for (; channels === 4 && from < stop; from += 4, to += 3) {
-        for (let channel = 0; channel < 3; channel++) band[to + channel] = heap[from + channel] as number
-        putOnWhite(band, to, (heap[from + 3] as number) / 255)
-      }
+      else flatten(heap.subarray(from, stop), band.subarray(to))
     }
   }
 
