@@ -42,6 +42,7 @@ t.test('a file reads the same however it was saved', async (t) => {
     CRLF: clean.replaceAll('\n', '\r\n'),
     'blank rows': `\n${clean.replace('\n9\t', '\n\t\t\n\n9\t')}\n \n`,
     'header case': clean.replace(/.*/, (header) => header.toUpperCase().replaceAll('\t', ' \t')),
+    'a repeated header': clean.replace('\n9\t', `\n${clean.split('\n')[0]}\n9\t`),
     'a float for an index': clean.replace('\t8\t', '\t8.0\t'),
     'no last newline': clean.trimEnd()
   })) t.same(await read(content), expected, name)

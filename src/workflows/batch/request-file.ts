@@ -39,7 +39,7 @@ async function * itemsIn (path: string): AsyncGenerator<Item> {
 function parse (bytes: Buffer): { id: Item['id'], fault?: string, request?: ItemRequest } {
   let line: unknown
   try {
-    line = JSON.parse(utf8.decode(bytes))
+    line = JSON.parse(utf8.decode(bytes).trim())
   } catch (error) {
     return { id: null, fault: error instanceof SyntaxError ? `is not valid JSON (${error.message})` : 'is not UTF-8 text' }
   }

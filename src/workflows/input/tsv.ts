@@ -28,7 +28,8 @@ export async function readTsv (text: AsyncIterable<string>, path: string, requir
         'Put quotes around each cell that has one, and double those inside. If it is one cell, take the tabs out of it')
     }
     if (header === undefined) header = readHeader(cells, place, required)
-    else rows.push(readRow(cells, place, header))
+    // Files that were joined end to end repeat their header.
+    else if (header.some((name, i) => name !== cells[i]?.toLowerCase())) rows.push(readRow(cells, place, header))
     return null
   }
   const parser = parse({
