@@ -1,30 +1,11 @@
 // A folder of pictures, PDFs and videos, each put to the model with the same prompt.
 import { opendir, readFile, realpath, stat } from 'node:fs/promises'
-import { basename, extname, join } from 'node:path'
+import { basename, join } from 'node:path'
 import { InputError } from '../../input-error.ts'
+import { extensionOf, MEDIA_TYPES } from '../input/pictures.ts'
 import type { Item, ItemRequest, Source } from './item.ts'
 
-const MEDIA_TYPES: Record<string, string> = {
-  '.jpg': 'image/jpeg',
-  '.jpeg': 'image/jpeg',
-  '.jfif': 'image/jpeg',
-  '.png': 'image/png',
-  '.webp': 'image/webp',
-  '.gif': 'image/gif',
-  '.tif': 'image/tiff',
-  '.tiff': 'image/tiff',
-  '.avif': 'image/avif',
-  '.heic': 'image/heic',
-  '.heif': 'image/heif',
-  '.bmp': 'image/bmp',
-  '.pdf': 'application/pdf',
-  '.mp4': 'video/mp4',
-  '.mov': 'video/quicktime',
-  '.webm': 'video/webm'
-}
 const LARGEST_FILE_MIB = 256
-
-const extensionOf = (name: string): string => extname(name).toLowerCase()
 
 export async function folderSource (folder: string, prompt: string): Promise<Source> {
   let count = 0

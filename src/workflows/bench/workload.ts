@@ -2,7 +2,7 @@ import { readdir } from 'node:fs/promises'
 import { join } from 'node:path'
 import { InputError } from '../../input-error.ts'
 import type { Client } from '../client.ts'
-import { fileDataUrl } from '../input/pictures.ts'
+import { extensionOf, fileDataUrl, MEDIA_TYPES } from '../input/pictures.ts'
 import { plainPrompt, QuestionFile } from '../input/question-file.ts'
 import { systemTurns, userTurn, type Message } from '../wire.ts'
 import { syntheticImage, syntheticText, wordsForTokens, type ImageFormat, type Size } from './synthetic.ts'
@@ -26,8 +26,6 @@ export interface WorkloadOptions {
 
 /** Gives the encoded body of the request with this number. Numbers never repeat within a run. */
 export type Workload = (serial: number) => Promise<Buffer>
-
-const PICTURE_NAME = /^[^.].*\.(jpe?g|png|webp|gif|tiff?|avif)$/i
 
 const cycle = <T>(items: T[], position: number): T => items[position % items.length] as T
 
@@ -61,7 +59,8 @@ async function composedTurns (client: Client, options: WorkloadOptions, fields: 
 }
 
 async function picturesIn (folder: string): Promise<string[]> {
-  const names = (await readdir(folder)).filter((name) => PICTURE_NAME.test(name)).sort()
-  if (names.length === 0) throw new InputError(`${folder} holds no JPEG, PNG, WebP, GIF, TIFF or AVIF file`)
+  const isPicture = (name: string): unknown => !name.startsWith('.') && MEDIA_TYPES[extensionOf(name)]?.startsWith('image/')
+  const names = (await readdir(folder)).filter(isPicture).sort()
+  if (names.length === 0) throw new InputError(`${folder} holds no pictures`)
   return names.map((name) => join(folder, name))
 }
