@@ -65,11 +65,70 @@ void lay_out_row(WeightFormat format, std::span<const uint16_t> codes, uint32_t*
   }
 }
 
+// Of the factors that take the block's extreme to about the last level, the one that leaves the least error.
+Bf16 int4_factor(const float (&block)[kInt4Block], float (&levels)[kInt4Block]) {
+  const float extreme = std::ranges::max(block, {}, [](float weight) { return std::abs(weight); });
+  Bf16 best{};
+  float least_error = INFINITY;
+  for (const float level_of_extreme : {-8.f, -8.5f, -7.5f, 7.f}) {
+    const Bf16 rounded = to_bf16(extreme / level_of_extreme);
+    const float factor = to_float(rounded), inverse = std::abs(factor) > 0x1p-100f ? 1 / factor : 0;
+    constexpr float kRounder = 0x1.8p23f;
+    float tried[kInt4Block], errors[4] = {};  // in lanes, so that it vectorises
+    for (int i = 0; i < kInt4Block; ++i) {
+      tried[i] = std::min(std::max(block[i] * inverse + kRounder, kRounder - 8), kRounder + 7) - kRounder;
+    }
+    for (int i = 0; i < kInt4Block; i += 4) {
+      for (int j = 0; j < 4; ++j) {
+        const float miss = tried[i + j] * factor - block[i + j];
+        errors[j] += miss * miss;
+      }
+    }
+    const float error = errors[0] + errors[1] + errors[2] + errors[3];
+    if (error >= least_error) continue;
+    least_error = error;
+    best = rounded;
+    std::ranges::copy(tried, levels);
+  }
+  if (!std::isfinite(least_error)) fail("A weight of ", extreme, " is too large for int4");
+  return best;
+}
+
+CompressedRows compress_to_int4(std::span<const Bf16> weights, int columns) {
+  const int rows = static_cast<int>(weights.size() / columns), padded = round_up(columns, kStepColumns);
+  CompressedRows out;
+  out.words.resize(static_cast<size_t>(rows) * padded / kPieceColumns);
+  out.factors.resize(rows * factors_per_row(WeightFormat::kInt4, columns));
+  for (size_t row = 0; row < static_cast<size_t>(rows); ++row) {
+    for (int first = 0; first < columns; first += kInt4Block) {
+      float block[kInt4Block] = {}, levels[kInt4Block];
+      std::ranges::transform(weights.subspan(row * columns + first, std::min(kInt4Block, columns - first)), block,
+                             to_float);
+      const int step = first / kStepColumns, piece = first / kInt4Block % kPieces;
+      out.factors[int4_factor_index(static_cast<int>(row), step, columns) + piece] = int4_factor(block, levels);
+      uint32_t* words = &out.words[(row * padded + step * kStepColumns) / kPieceColumns + piece];
+      for (int lane = 0; lane < 4; ++lane) {
+        for (int i = 0; i < kPieceColumns; ++i) {
+          words[lane * kPieces] |= static_cast<uint32_t>(levels[lane * kPieceColumns + i] + kInt4Offset)
+                                   << int4_shift(i);
+        }
+      }
+    }
+  }
+  return out;
+}
+
 }  // namespace
+
+size_t factors_per_row(WeightFormat format, int columns) {
+  if (format == WeightFormat::kInt4) return round_up(columns, kStepColumns) / kInt4Block;
+  return format == WeightFormat::kBf16 ? 0 : 1;
+}
 
 size_t group_bytes(WeightFormat format, int columns) { return size_t{16} * kGroupRows * row_vectors(format, columns); }
 
 CompressedRows compress(WeightFormat format, std::span<const Bf16> weights, int columns) {
+  if (format == WeightFormat::kInt4) return compress_to_int4(weights, columns);
   const size_t rows = weights.size() / columns, row_words = 4 * row_vectors(format, columns);
   CompressedRows out;
   out.words.resize(rows * row_words);

@@ -15,6 +15,8 @@ struct CompressedRows {
   std::vector<Escape> escapes;
 };
 
+size_t factors_per_row(WeightFormat format, int columns);
+
 // The bytes of one group of rows.
 size_t group_bytes(WeightFormat format, int columns);
 

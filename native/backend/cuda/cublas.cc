@@ -20,7 +20,7 @@ Layout describe(cudaDataType type, int rows, int columns, int stride) {
   return Layout(layout);
 }
 
-Operation describe_operation(const void* bias) {
+Operation describe_operation(const void* bias, bool gelu) {
   cublasLtMatmulDesc_t created = nullptr;
   check(cublasLtMatmulDescCreate(&created, CUBLAS_COMPUTE_32F, CUDA_R_32F), "describing a product");
   Operation operation(created);
@@ -29,7 +29,7 @@ Operation describe_operation(const void* bias) {
   };
   set(CUBLASLT_MATMUL_DESC_TRANSA, int32_t{CUBLAS_OP_T});
   if (bias) {
-    set(CUBLASLT_MATMUL_DESC_EPILOGUE, uint32_t{CUBLASLT_EPILOGUE_BIAS});
+    set(CUBLASLT_MATMUL_DESC_EPILOGUE, uint32_t{gelu ? CUBLASLT_EPILOGUE_GELU_BIAS : CUBLASLT_EPILOGUE_BIAS});
     set(CUBLASLT_MATMUL_DESC_BIAS_POINTER, bias);
   }
   return operation;
@@ -63,13 +63,14 @@ Cublas::Cublas(cudaStream_t stream) : stream_(stream), workspace_(allocate_devic
 }
 
 bool Cublas::multiply(const Product& p) {
-  const Operation operation = describe_operation(p.bias);
+  const Operation operation = describe_operation(p.bias, p.gelu);
   const cudaDataType factor_type = p.factors_are_fp8 ? CUDA_R_8F_E4M3 : CUDA_R_16BF;
   const Layout weights = describe(factor_type, p.outputs, p.columns, p.columns);
   const Layout in = describe(factor_type, p.rows, p.columns, p.columns);
   const Layout out = describe(p.out_is_f32 ? CUDA_R_32F : CUDA_R_16BF, p.rows, p.outputs, p.out_stride);
 
-  const Key key{p.rows, p.outputs, p.columns, p.out_stride, p.factors_are_fp8, p.out_is_f32, alignment_of(p.bias)};
+  const Key key{p.rows,       p.outputs, p.columns,           p.out_stride, p.factors_are_fp8,
+                p.out_is_f32, p.gelu,    alignment_of(p.bias)};
   auto known = algorithms_.find(key);
   if (known == algorithms_.end()) {
     cublasLtMatmulHeuristicResult_t best{};

@@ -15,15 +15,16 @@ namespace swimbird::cuda {
 struct Product {
   const void* in;
   const void* weights;
-  const void* bias;  // optional, and of the output's type
+  const Bf16* bias;  // optional, and only for a bf16 output
   void* out;
   int rows;
   int outputs;
   int columns;
   int out_stride;
-  bool factors_are_fp8;  // E4M3, with a multiple of 16 columns; otherwise bf16
-  bool out_is_f32;       // otherwise bf16
-  bool accumulate;
+  bool factors_are_fp8 = false;  // E4M3, with a multiple of 16 columns; otherwise bf16
+  bool out_is_f32 = false;       // otherwise bf16
+  bool accumulate = false;
+  bool gelu = false;  // after the bias. The library's is the tanh form
 };
 
 class Cublas {
@@ -36,7 +37,7 @@ class Cublas {
   [[nodiscard]] bool multiply(const Product& product);
 
  private:
-  using Key = std::tuple<int, int, int, int, bool, bool, uintptr_t>;
+  using Key = std::tuple<int, int, int, int, bool, bool, bool, uintptr_t>;
 
   cudaStream_t stream_;
   Owned<cublasLtHandle_t, cublasLtDestroy> handle_;

@@ -15,13 +15,12 @@ namespace {
 constexpr size_t kHeldBackBytes = size_t{1} << 30;
 
 WeightFormat requested_format(const BackendOptions& options) {
-  const bool packs = options.pack_weights.value_or(false);
+  const bool packs = options.packs(/*by_default=*/false);
   if (options.quantization.empty()) return packs ? WeightFormat::kPacked : WeightFormat::kBf16;
-  if (options.quantization != "fp8") {
-    fail<std::invalid_argument>("The CUDA back end has no ", options.quantization, " quantization. It offers fp8");
-  }
-  if (packs) fail<std::invalid_argument>("Weights can be packed or quantized, but not both");
-  return WeightFormat::kFp8;
+  if (options.quantization == "fp8") return WeightFormat::kFp8;
+  if (options.quantization == "int4") return WeightFormat::kInt4;
+  fail<std::invalid_argument>("The CUDA back end has no ", options.quantization,
+                              " quantization. It offers fp8 and int4");
 }
 
 Tuning requested_tuning(const BackendOptions& options, const Device& device) {
@@ -37,8 +36,18 @@ Tuning requested_tuning(const BackendOptions& options, const Device& device) {
   if (tuning.fp8_inputs && requested_format(options) != WeightFormat::kFp8) {
     fail<std::invalid_argument>("CUDA tuning \"fp8-inputs\" needs --quantization fp8");
   }
-  if (requested_format(options) == WeightFormat::kBf16) tuning.expansion_bytes = 0;
   return tuning;
+}
+
+// A few runs get more splits each, or more rows, so there is room for many even when few sequences are allowed.
+int decode_rows(const WorkLimits& limits) { return std::max(limits.runs, 128); }
+
+size_t partials_bytes(const WorkLimits& limits) {
+  return DecodeWorkspace::partials_bytes(decode_rows(limits), limits.decoder_heads);
+}
+
+size_t arrivals_bytes(const WorkLimits& limits) {
+  return sizeof(uint32_t) * decode_rows(limits) * limits.decoder_heads.heads;
 }
 
 void check_heads(HeadShape shape) {
@@ -53,11 +62,12 @@ void check_heads(HeadShape shape) {
 
 class CudaBackend final : public Backend {
  public:
-  CudaBackend(const BackendOptions& options, const Device& device)
+  CudaBackend(const BackendOptions& options, CudaBuffers buffers, const Device& device)
       : threads_(options.threads),
         format_(requested_format(options)),
         tuning_(requested_tuning(options, device)),
-        stream_(tuning_.staging_bytes),
+        expansion_bytes_(format_ == WeightFormat::kBf16 ? 0 : buffers.expansion_bytes),
+        stream_(buffers.staging_bytes),
         queue_{stream_.get(), device.multiprocessors, tuning_.overlap, tuning_.wgmma},
         info_{.device = "cuda",
               .name = device.name,
@@ -68,7 +78,8 @@ class CudaBackend final : public Backend {
               // 40 ms at an estimate of attention's rate, the slowest part: 300 TFLOP/s on an H100's 132.
               .flops_beside_decode = 0.04 * device.multiprocessors * (device.major >= 9 ? 2.3e12 : 1.2e12),
               .kv_fills_memory = true,
-              .compresses_encoder = false} {}
+              .compresses_encoder = false,
+              .driver = device.driver} {}
 
   const BackendInfo& info() const override { return info_; }
 
@@ -85,14 +96,18 @@ class CudaBackend final : public Backend {
   }
 
   size_t workspace_bytes(const WorkLimits& limits) const override {
-    return Products::bytes(tuning_, limits) + partials_bytes(limits);
+    return Products::bytes(tuning_, expansion_bytes_, limits) + partials_bytes(limits) + arrivals_bytes(limits);
   }
 
   void reserve_workspace(const WorkLimits& limits) override {
     check_heads(limits.decoder_heads);
     check_heads(limits.encoder_heads);
-    products_.emplace(queue_, tuning_, limits);
+    products_.emplace(queue_, tuning_, expansion_bytes_, limits);
     partials_ = allocate_device(partials_bytes(limits));
+    const std::vector<std::byte> zeros(arrivals_bytes(limits));
+    arrivals_ = allocate_device(zeros.size());
+    upload(arrivals_.get(), zeros.data(), zeros.size());
+    decode_workspace_ = {decode_rows(limits), partials_.get(), reinterpret_cast<uint32_t*>(arrivals_.get())};
   }
 
   void upload(void* to, const void* host, size_t bytes) override { stream_.upload(to, host, bytes); }
@@ -109,8 +124,17 @@ class CudaBackend final : public Backend {
   void run(const Sample& op) override { sample(queue_, op); }
 
   void run(const Attention& op) override {
-    decode_attention(queue_, op, reinterpret_cast<float*>(partials_.get()));
+    if (has_only_short_runs(op)) return decode_attention(queue_, op, nullptr, decode_workspace_);
+    Attention leading = op;
+    leading.run_count = leading.rows = op.single_row_runs;
+    leading.longest_run = 1;
+    decode_attention(queue_, leading, nullptr, decode_workspace_);
     prefill_attention(queue_, op);
+  }
+
+  void rotate_and_attend(const RotateAndStore& rotation, const Attention& op) override {
+    if (op.single_row_runs < op.run_count) return Backend::rotate_and_attend(rotation, op);
+    decode_attention(queue_, op, &rotation, decode_workspace_);
   }
 
   void run_together(const NormedLinear& op) override {
@@ -127,28 +151,33 @@ class CudaBackend final : public Backend {
  private:
   // Rows are looked up only in plain weights.
   WeightFormat format_of(MatrixShape shape) const {
-    return shape.quantizable && !shape.lookup ? format_ : WeightFormat::kBf16;
+    if (!shape.quantizable || shape.lookup) return WeightFormat::kBf16;
+    if (shape.draft) return WeightFormat::kInt4;
+    return format_ == WeightFormat::kInt4 && shape.delicate ? WeightFormat::kFp8 : format_;
   }
 
-  size_t partials_bytes(const WorkLimits& limits) const {
-    return decode_attention_bytes(queue_.multiprocessors, limits.runs, limits.decoder_heads);
+  // Such as steps that check drafts. Prefill's kernel would not spread a long sequence over the card.
+  bool has_only_short_runs(const Attention& op) const {
+    return op.causal && op.longest_run <= kLongestShortRun && op.rows <= decode_workspace_.rows;
   }
 
   const int threads_;
   const WeightFormat format_;
   const Tuning tuning_;
+  const size_t expansion_bytes_;
   Stream stream_;
   const Queue queue_;
   const BackendInfo info_;
   std::optional<Products> products_;
-  Memory partials_;
+  Memory partials_, arrivals_;
+  DecodeWorkspace decode_workspace_{};
 };
 
 }  // namespace
 }  // namespace cuda
 
-std::unique_ptr<Backend> make_cuda_backend(const BackendOptions& options) {
-  return std::make_unique<cuda::CudaBackend>(options, cuda::open_device());
+std::unique_ptr<Backend> make_cuda_backend(const BackendOptions& options, CudaBuffers buffers) {
+  return std::make_unique<cuda::CudaBackend>(options, buffers, cuda::open_device());
 }
 
 }  // namespace swimbird

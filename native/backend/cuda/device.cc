@@ -1,6 +1,9 @@
 #include "backend/cuda/device.h"
 
+#include <cublasLt.h>
+
 #include <algorithm>
+#include <fstream>
 
 #include "backend/cuda/check.h"
 #include "backend/cuda/kernels/kernels.h"
@@ -23,19 +26,35 @@ Instructions probe(const cudaDeviceProp& card) {
   return *reinterpret_cast<const Instructions*>(host.get());
 }
 
+std::string version_text(int version) {
+  return std::to_string(version / 1000) + '.' + std::to_string(version % 1000 / 10);
+}
+
+// The runtime knows only which CUDA the driver is for. WSL and some sandboxes lack this file.
+std::string driver_release() {
+  std::string release;
+  return std::ifstream("/sys/module/nvidia/version") >> release ? release + ' ' : "";
+}
+
+[[noreturn]] void fail_old_driver(const std::string& problem) {
+  fail("The NVIDIA driver ", driver_release(), problem, ", and this build needs CUDA ", CUDART_VERSION / 1000,
+       ".0 or later. Update the driver, or build with an older CUDA toolkit");
+}
+
 }  // namespace
 
 Device open_device() {
   int driver = 0;
   check(cudaDriverGetVersion(&driver), "reading the driver's version");
   if (driver == 0) fail("No NVIDIA driver was found");
-  if (driver / 1000 < CUDART_VERSION / 1000) {
-    fail("The NVIDIA driver supports CUDA ", driver / 1000, '.', driver % 1000 / 10, ", and this build needs CUDA ",
-         CUDART_VERSION / 1000, ".0 or later. Update the driver, or build with an older CUDA toolkit");
-  }
+  if (driver / 1000 < CUDART_VERSION / 1000) fail_old_driver("supports CUDA " + version_text(driver));
   int count = 0;
   const cudaError_t counted = cudaGetDeviceCount(&count);
   if (counted == cudaErrorNoDevice || (counted == cudaSuccess && count == 0)) fail("No NVIDIA GPU is visible");
+  // A container's compatibility package reports its own version, and an old driver under it shows only here.
+  if (counted == cudaErrorSystemDriverMismatch || counted == cudaErrorCompatNotSupportedOnDevice) {
+    fail_old_driver("does not match the CUDA libraries (error " + std::to_string(counted) + ")");
+  }
   check(counted, "looking for a GPU");
 
   cudaDeviceProp properties;
@@ -46,8 +65,17 @@ Device open_device() {
   }
   size_t free_bytes = 0, total_bytes = 0;
   check(cudaMemGetInfo(&free_bytes, &total_bytes), "opening the GPU");
-  return {properties.name, properties.major, properties.minor, properties.multiProcessorCount,
-          free_bytes,      probe(properties)};
+  std::ostringstream versions;
+  versions << "compute capability " << properties.major << '.' << properties.minor << ", driver " << driver_release()
+           << "for CUDA " << version_text(driver) << ", runtime " << version_text(CUDART_VERSION) << ", cuBLASLt "
+           << cublasLtGetVersion();
+  return {.name = properties.name,
+          .driver = versions.str(),
+          .major = properties.major,
+          .minor = properties.minor,
+          .multiprocessors = properties.multiProcessorCount,
+          .free_bytes = free_bytes,
+          .instructions = probe(properties)};
 }
 
 Memory allocate_device(size_t bytes) {

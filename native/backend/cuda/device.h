@@ -10,6 +10,7 @@ namespace swimbird::cuda {
 
 struct Device {
   std::string name;
+  std::string driver;  // and the other versions that a bug report needs
   int major;
   int minor;
   int multiprocessors;

@@ -35,8 +35,7 @@ void in_parallel(int count, int threads, const std::function<void(int)>& work) {
 size_t DeviceMatrix::bytes(MatrixShape shape, WeightFormat format) {
   constexpr size_t kWeightsPerEscape = 1000;  // normally distributed weights have one in several thousand
   const size_t rows = round_up(shape.rows, kGroupRows);
-  size_t total = data_bytes(shape, format);
-  if (format != WeightFormat::kBf16) total += rows * sizeof(Bf16);
+  size_t total = data_bytes(shape, format) + rows * factors_per_row(format, shape.columns) * sizeof(Bf16);
   if (format == WeightFormat::kPacked) {
     total += rows * sizeof(int32_t) + rows * shape.columns / kWeightsPerEscape * sizeof(Escape);
   }

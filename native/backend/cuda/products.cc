@@ -1,7 +1,6 @@
 #include "backend/cuda/products.h"
 
 #include <algorithm>
-#include <utility>
 
 #include "backend/cuda/device.h"
 #include "backend/cuda/device_matrix.h"
@@ -32,18 +31,19 @@ T* advanced(T* pointer, size_t bytes) {
 
 }  // namespace
 
-Products::Products(const Queue& queue, const Tuning& tuning, const WorkLimits& limits)
+Products::Products(const Queue& queue, const Tuning& tuning, size_t expansion_bytes, const WorkLimits& limits)
     : queue_(queue),
       tuning_(tuning),
+      expansion_bytes_(expansion_bytes),
       cublas_(queue.stream),
       scratch_(allocate_device(limits.linear_outputs * sizeof(Bf16))),
       squares_(allocate_device(kSquaresBytes)),
-      expanded_(allocate_device(tuning.expansion_bytes)),
+      expanded_(allocate_device(expansion_bytes)),
       input_codes_(allocate_device(input_code_bytes(tuning, limits))),
       input_scales_(allocate_device(limits.rows * sizeof(float))) {}
 
-size_t Products::bytes(const Tuning& tuning, const WorkLimits& limits) {
-  return Cublas::kWorkspaceBytes + limits.linear_outputs * sizeof(Bf16) + kSquaresBytes + tuning.expansion_bytes +
+size_t Products::bytes(const Tuning& tuning, size_t expansion_bytes, const WorkLimits& limits) {
+  return Cublas::kWorkspaceBytes + limits.linear_outputs * sizeof(Bf16) + kSquaresBytes + expansion_bytes +
          input_code_bytes(tuning, limits) + limits.rows * sizeof(float);
 }
 
@@ -54,6 +54,8 @@ bool Products::takes_fp8_inputs(const Linear& op) const {
 
 bool Products::is_small(const Linear& op) const {
   const WeightView& weights = weights_of(op);
+  // A plain model's drafting copy has no buffer to expand into, and takes only a few rows.
+  if (weights.format != WeightFormat::kBf16 && expansion_bytes_ == 0) return true;
   const int most_small = weights.format == WeightFormat::kBf16 ? tuning_.small_rows
                          : takes_fp8_inputs(op)                ? kMostSmallProductRows
                                                                : kMostRowsWithoutExpanding;
@@ -103,9 +105,7 @@ bool Products::run_in_fp8(const Linear& op, const WeightView& weights) {
                                             .outputs = weights.rows,
                                             .columns = round_up(weights.columns, kStepColumns),
                                             .out_stride = weights.rows,
-                                            .factors_are_fp8 = true,
-                                            .out_is_f32 = false,
-                                            .accumulate = false});
+                                            .factors_are_fp8 = true});
   if (multiplied) rescale_sums(queue_, op, weights, inputs.scales, sums);
   return multiplied;
 }
@@ -113,45 +113,45 @@ bool Products::run_in_fp8(const Linear& op, const WeightView& weights) {
 void Products::run_large(const Linear& op, const WeightView& weights) {
   const bool gated = op.epilogue == Epilogue::kSwiGlu, plain = weights.format == WeightFormat::kBf16;
   const size_t element = output_bytes(op.epilogue);
+  const bool is_wide = element == sizeof(float);
   auto* scratch = reinterpret_cast<Bf16*>(scratch_.get());
   auto* expanded = reinterpret_cast<Bf16*>(expanded_.get());
   void* out = gated ? scratch : op.out;
-  const void* bias = op.bias;
-  if (op.bias && element == sizeof(Bf16)) {
+  // The library has no fast kernel for a bias beside a float32 output, so that one is added afterwards.
+  const Bf16* bias = nullptr;
+  if (op.bias && !is_wide) {
     round_to_bf16(queue_, op.bias, weights.rows, scratch);
     bias = scratch;
   }
 
-  const size_t groups_that_fit = tuning_.expansion_bytes / (sizeof(Bf16) * kGroupRows * weights.columns);
+  const size_t groups_that_fit = expansion_bytes_ / (sizeof(Bf16) * kGroupRows * weights.columns);
   const int slice = plain ? weights.rows : static_cast<int>(groups_that_fit) * kGroupRows;
-  if (slice == 0) fail("The CUDA tuning's expansion-kib is too small for rows of ", weights.columns, " weights");
+  const auto part = [&](int first, bool gelu) {
+    return Product{.in = op.in,
+                   .weights = plain ? weights.data : expanded,
+                   .bias = bias ? bias + first : nullptr,
+                   .out = advanced(out, first * element),
+                   .rows = op.rows,
+                   .outputs = std::min(slice, weights.rows - first),
+                   .columns = weights.columns,
+                   .out_stride = weights.rows,
+                   .out_is_f32 = is_wide,
+                   .accumulate = op.epilogue == Epilogue::kAddF32,
+                   .gelu = gelu};
+  };
+  // Only the encoder has this epilogue, and its weights are plain.
+  if (plain && bias && op.epilogue == Epilogue::kGeluTanh && cublas_.multiply(part(0, /*gelu=*/true))) return;
+
   for (int first = 0; first < weights.rows; first += slice) {
-    const int count = std::min(slice, weights.rows - first);
-    if (!plain) expand_weights(queue_, weights, first, count, expanded);
-    multiply({.in = op.in,
-              .weights = plain ? weights.data : expanded,
-              .bias = advanced(bias, first * element),
-              .out = advanced(out, first * element),
-              .rows = op.rows,
-              .outputs = count,
-              .columns = weights.columns,
-              .out_stride = weights.rows,
-              .factors_are_fp8 = false,
-              .out_is_f32 = element == sizeof(float),
-              .accumulate = op.epilogue == Epilogue::kAddF32});
+    const Product product = part(first, /*gelu=*/false);
+    if (!plain) expand_weights(queue_, weights, first, product.outputs, expanded);
+    if (!cublas_.multiply(product)) {
+      fail("cuBLASLt has no kernel for ", product.rows, " rows by ", product.outputs, " by ", product.columns);
+    }
   }
+  if (op.bias && is_wide) add_bias(queue_, op.bias, op.rows, weights.rows, static_cast<float*>(op.out));
   activate(queue_, op.epilogue, static_cast<const Bf16*>(out), op.rows, weights.rows / (gated ? 2 : 1),
            static_cast<Bf16*>(op.out));
-}
-
-void Products::multiply(Product product) {
-  if (cublas_.multiply(product)) return;
-  // The library may lack a bias epilogue for bf16 inputs with a float32 output.
-  const auto* bias = static_cast<const float*>(std::exchange(product.bias, nullptr));
-  if (!bias || !product.out_is_f32 || !cublas_.multiply(product)) {
-    fail("cuBLASLt has no kernel for ", product.rows, " rows by ", product.outputs, " by ", product.columns);
-  }
-  add_bias(queue_, bias, product.rows, product.outputs, product.out_stride, static_cast<float*>(product.out));
 }
 
 }  // namespace swimbird::cuda

@@ -9,8 +9,8 @@ namespace swimbird::cuda {
 
 class Products {
  public:
-  Products(const Queue& queue, const Tuning& tuning, const WorkLimits& limits);
-  static size_t bytes(const Tuning& tuning, const WorkLimits& limits);
+  Products(const Queue& queue, const Tuning& tuning, size_t expansion_bytes, const WorkLimits& limits);
+  static size_t bytes(const Tuning& tuning, size_t expansion_bytes, const WorkLimits& limits);
 
   void run(const Linear& op);
 
@@ -23,10 +23,10 @@ class Products {
   void run_small(const Linear& op, const WeightView& weights);
   [[nodiscard]] bool run_in_fp8(const Linear& op, const WeightView& weights);
   void run_large(const Linear& op, const WeightView& weights);
-  void multiply(Product product);
 
   Queue queue_;
   Tuning tuning_;
+  size_t expansion_bytes_;
   Cublas cublas_;
   Memory scratch_;   // a product before its epilogue, a bias as bf16, or a split norm's output
   Memory squares_;   // of a split norm

@@ -1,6 +1,5 @@
 #pragma once
 
-#include <cstddef>
 #include <string>
 
 namespace swimbird::cuda {
@@ -12,9 +11,7 @@ struct Tuning {
   bool wgmma = false;
   bool fuse_norms = false;
   bool fp8_inputs = false;
-  int small_rows = 16;                 // plain weights meet more rows than this in cuBLASLt
-  size_t staging_bytes = 64 << 20;     // holds the largest image's pixels
-  size_t expansion_bytes = 192 << 20;  // holds the 8B model's largest layer matrix
+  int small_rows = 16;  // plain weights meet more rows than this in cuBLASLt
 };
 
 // Reads a list such as "overlap,small-rows=8".

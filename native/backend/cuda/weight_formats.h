@@ -2,10 +2,12 @@
 //
 // Every format is row-major, with whole groups of rows. Plain weights are bf16, which cuBLASLt reads as they are.
 //
-// A compressed weight is a small float: the sign, the low four exponent bits and the leading mantissa bits of a
+// A packed or FP8 weight is a small float: the sign, the low four exponent bits and the leading mantissa bits of a
 // bf16. Masking it into place and multiplying by its row's factor gives a bf16 again. With three mantissa bits that
 // is FP8 E4M3. With all seven and a power of two as the factor it is exact over 15 binades, and the few weights
 // outside them are stored as zero and listed as escapes.
+//
+// An int4 weight is a level from -8 to 7, times a bf16 factor that 32 consecutive weights share.
 //
 // A warp reads kGroupRows rows by kStepColumns columns at a time. Lane i takes row i / 4 and four pieces of eight
 // columns, at piece_column(). A compressed row is [step][vector][lane % 4] of 16 bytes, padded with zeros. For FP8 that
@@ -18,7 +20,7 @@
 
 namespace swimbird::cuda {
 
-enum class WeightFormat { kBf16, kPacked, kFp8 };
+enum class WeightFormat { kBf16, kPacked, kFp8, kInt4 };
 
 inline constexpr int kGroupRows = 8;
 inline constexpr int kStepColumns = 128;
@@ -31,7 +33,7 @@ SB_HOST_DEVICE constexpr int piece_column(int step, int piece, int lane) {
 
 // Also the 16-byte vectors that hold a lane's four pieces.
 SB_HOST_DEVICE constexpr int words_per_piece(WeightFormat format) {
-  return format == WeightFormat::kBf16 ? 4 : format == WeightFormat::kPacked ? 3 : 2;
+  return format == WeightFormat::kBf16 ? 4 : format == WeightFormat::kPacked ? 3 : format == WeightFormat::kFp8 ? 2 : 1;
 }
 
 SB_HOST_DEVICE constexpr int row_vectors(WeightFormat format, int columns) {
@@ -49,7 +51,7 @@ struct WeightView {
   int rows;
   int columns;
   const void* data;
-  const Bf16* factors;           // compressed: one for each row, padding included
+  const Bf16* factors;           // one for each row, padding included; for int4, see int4_factor_index
   const int32_t* escape_starts;  // packed: row r has escapes [escape_starts[r], escape_starts[r + 1])
   const Escape* escapes;
 };
@@ -67,6 +69,19 @@ SB_HOST_DEVICE uint32_t packed_pair(const uint32_t* words, int pair) {
   if (pair < 3) return words[pair] & kPackedBits;
   return (words[0] >> 11 & 0x000f000f) | (words[1] >> 7 & 0x00f000f0) | (words[2] >> 3 & 0x07000700) |
          (words[2] << 1 & 0x80008000);
+}
+
+// Four bits: a word is a piece, with its even columns in the low half. A factor serves the same piece of four lanes.
+inline constexpr int kInt4Block = 4 * kPieceColumns;
+inline constexpr int kInt4Offset = 8;  // added to each level
+inline constexpr int kStepFactors = kGroupRows * kPieces;
+
+SB_HOST_DEVICE constexpr int int4_shift(int column) { return column % 2 * 16 + column / 2 * 4; }
+
+// Factors are [group][step][row][piece], so that a warp's lie together.
+SB_HOST_DEVICE size_t int4_factor_index(int row, int step, int columns) {
+  const size_t steps = ceil_div(columns, int{kStepColumns});
+  return (row / kGroupRows * steps + step) * kStepFactors + row % kGroupRows * kPieces;
 }
 
 inline constexpr float kLargestFp8 = 448;

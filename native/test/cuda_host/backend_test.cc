@@ -34,6 +34,10 @@ TEST_F(CudaBackend, SaysWhyAMachineWillNotDo) {
   EXPECT_TRUE(refuses("No NVIDIA driver"));
   machine = {.driver_version = 12040};
   EXPECT_TRUE(refuses("supports CUDA 12.4, and this build needs CUDA 13.0"));
+  for (const cudaError_t error : {cudaErrorSystemDriverMismatch, cudaErrorCompatNotSupportedOnDevice}) {
+    machine = {.start_error = error};
+    EXPECT_TRUE(refuses("(error " + std::to_string(error) + "), and this build needs CUDA 13.0 or later. Update the"));
+  }
   machine = {.devices = 0};
   EXPECT_TRUE(refuses("No NVIDIA GPU"));
   machine = {.properties = {"Tesla T4", 7, 5, 40}};
@@ -45,7 +49,6 @@ TEST_F(CudaBackend, RefusesOptionsThatItLacks) {
   EXPECT_TRUE(refuses("not both", {.quantization = "fp8", .pack_weights = true}));
   EXPECT_TRUE(refuses("Unknown CUDA tuning \"fast\"", {.tuning = "overlap, fast"}));
   EXPECT_TRUE(refuses("whole number", {.tuning = "small-rows=8x"}));
-  EXPECT_TRUE(refuses("whole number", {.tuning = "staging-kib=0"}));
   EXPECT_TRUE(refuses("needs --quantization fp8", {.tuning = "fp8-inputs"}));
   machine.properties = {"L40S", 8, 9, 142};
   EXPECT_NO_THROW(make_cuda_backend({.quantization = "fp8", .tuning = "fp8-inputs"}));

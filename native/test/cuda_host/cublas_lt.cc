@@ -149,7 +149,8 @@ cublasStatus_t cublasLtMatmulAlgoGetHeuristic(cublasLtHandle_t, cublasLtMatmulDe
                                               cublasLtMatmulPreference_t preference, int wanted,
                                               cublasLtMatmulHeuristicResult_t results[], int* found) {
   if (wanted < 1 || !agree(*operation, *a, *b, *c, *d)) return CUBLAS_STATUS_INVALID_VALUE;
-  if (d->type == CUDA_R_32F && operation->bias && d->columns % 2 == 1) return CUBLAS_STATUS_NOT_SUPPORTED;
+  if (d->type == CUDA_R_32F && operation->bias) return CUBLAS_STATUS_NOT_SUPPORTED;
+  if (operation->epilogue == CUBLASLT_EPILOGUE_GELU_BIAS && d->columns % 2 == 0) return CUBLAS_STATUS_NOT_SUPPORTED;
   if (a->type == CUDA_R_8F_E4M3 && (a->rows % 16 != 0 || d->rows == 8)) return CUBLAS_STATUS_NOT_SUPPORTED;
   results[0] = {
       {d->rows, d->columns, a->rows, a->type, d->type, operation->epilogue, std::ranges::max(preference->alignments)},
@@ -165,7 +166,8 @@ cublasStatus_t cublasLtMatmul(cublasLtHandle_t, cublasLtMatmulDesc_t operation, 
                               size_t workspace_bytes, cudaStream_t stream) {
   const HostLayout left = *a_layout, right = *b_layout, out = *d_layout;
   const uint32_t alignment = algorithm->alignment;
-  const void* bias = operation->epilogue == CUBLASLT_EPILOGUE_BIAS ? operation->bias : nullptr;
+  const void* bias = operation->epilogue & CUBLASLT_EPILOGUE_BIAS ? operation->bias : nullptr;
+  const bool gelu = operation->epilogue == CUBLASLT_EPILOGUE_GELU_BIAS;
   if (!agree(*operation, left, right, *c_layout, out) ||
       *algorithm !=
           cublasLtMatmulAlgo_t{out.rows, out.columns, left.rows, left.type, out.type, operation->epilogue, alignment} ||
@@ -175,13 +177,15 @@ cublasStatus_t cublasLtMatmul(cublasLtHandle_t, cublasLtMatmulDesc_t operation, 
     return CUBLAS_STATUS_INVALID_VALUE;
   }
   const float scale = *static_cast<const float*>(alpha), keep = *static_cast<const float*>(beta);
+  const size_t terms = left.rows - (cuda_host::machine().fault == cuda_host::Fault::kLibraryProduct ? 8 : 0);
   cuda_host::enqueue(stream, [=] {
     const std::vector<float> x = left.widened(a), y = right.widened(b);
     for (size_t n = 0; n < out.columns; ++n) {
       for (size_t m = 0; m < out.rows; ++m) {
-        const float product = dot(&x[m * left.rows], &y[n * left.rows], left.rows);
-        out.put(d, m, n,
-                scale * product + (keep != 0 ? keep * out.get(c, m, n) : 0) + (bias ? out.get(bias, m, 0) : 0));
+        const float product = dot(&x[m * left.rows], &y[n * left.rows], terms);
+        const float sum =
+            scale * product + (keep != 0 ? keep * out.get(c, m, n) : 0) + (bias ? out.get(bias, m, 0) : 0);
+        out.put(d, m, n, gelu ? sum / 2 * (1 + std::tanh(0.79788456f * (sum + 0.044715f * sum * sum * sum))) : sum);
       }
     }
   });

@@ -5,6 +5,13 @@
 // These touch only registers and shared addresses that were checked on the way in, and are most of the run time.
 #define SB_UNCHECKED __attribute__((no_sanitize("address", "undefined")))
 
+using cuda_host::Fault;
+using cuda_host::machine;
+
+uint32_t atomicAdd(uint32_t* sum, uint32_t term) {
+  return std::exchange(*sum, machine().fault == Fault::kAtomicAdd ? term : *sum + term);
+}
+
 namespace swimbird::cuda {
 namespace {
 
@@ -144,7 +151,11 @@ void land_copies(size_t pending_groups) {
 }
 
 void load_matrices(uint32_t (&m)[4], const uint4* row) { matrix_load<false>(m, row); }
-void load_matrices_transposed(uint32_t (&m)[4], const uint4* row) { matrix_load<true>(m, row); }
+
+void load_matrices_transposed(uint32_t (&m)[4], const uint4* row) {
+  matrix_load<true>(m, row);
+  if (machine().fault == Fault::kTransposedLoad) std::swap(m[0], m[1]);
+}
 
 void mma(float (&c)[4], const uint32_t (&a)[4], uint32_t b0, uint32_t b1) {
   Factors own{.c = &c, .a = a, .b = {b0, b1}};
@@ -153,6 +164,7 @@ void mma(float (&c)[4], const uint32_t (&a)[4], uint32_t b0, uint32_t b1) {
 
 void run_warpgroup_mma(float (*c)[4], int tiles, const uint32_t (&a)[4], uint64_t b, bool transposed, bool accumulate) {
   if (blockDim.x % (4 * kLanes) != 0) fault("wgmma needs whole warpgroups");
+  if (machine().fault == Fault::kWarpgroupProduct) accumulate = false;
   Factors own{.c = c, .a = a, .descriptor = b, .tiles = tiles, .transposed = transposed, .accumulate = accumulate};
   cuda_host::warp_instruction(run_wgmma, &own);
 }

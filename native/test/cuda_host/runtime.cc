@@ -126,12 +126,13 @@ const char* cudaGetErrorString(cudaError_t error) {
   constexpr const char* kNames[] = {"no error",        "invalid argument",
                                     "out of memory",   "invalid configuration",
                                     "no device found", "not permitted while capturing"};
-  return kNames[error];
+  return error < std::ssize(kNames) ? kNames[error] : "the driver will not do";
 }
 
 cudaError_t cudaDriverGetVersion(int* version) { return set(version, cuda_host::machine().driver_version); }
 
 cudaError_t cudaGetDeviceCount(int* count) {
+  if (const cudaError_t error = cuda_host::machine().start_error) return error;
   return cuda_host::machine().devices ? set(count, cuda_host::machine().devices) : cudaErrorNoDevice;
 }
 
@@ -209,7 +210,8 @@ cudaError_t cudaStreamEndCapture(cudaStream_t stream, cudaGraph_t* graph) {
 }
 
 cudaError_t cudaGraphInstantiateWithFlags(cudaGraphExec_t* executable, cudaGraph_t graph, unsigned long long) {
-  return set(executable, new HostGraph(*graph));
+  const bool loses = cuda_host::machine().fault == cuda_host::Fault::kGraph;
+  return set(executable, new HostGraph{{graph->nodes.begin() + loses, graph->nodes.end()}});
 }
 
 cudaError_t cudaGraphLaunch(cudaGraphExec_t executable, cudaStream_t stream) {

@@ -193,6 +193,57 @@ TEST_P(AttentionTest, DecodesManySequences) {
   check(scene);
 }
 
+// As in a step that checks drafts. Some rows of a run see nothing of its last page, or of its last split.
+TEST_P(AttentionTest, TakesSeveralRowsOfEachSequence) {
+  for (const HeadShape shape : kDecoderShapes) {
+    check({.shape = shape, .sequences = {{1, 9}, {8, 8}, {5, 18}, {3, 129}, {7, 64}}, .single_row_runs = 1});
+  }
+}
+
+TEST_P(AttentionTest, RotatesAndAttendsTogetherAsItDoesApart) {
+  const int lengths[] = {1, 16, 17, 70, 129, 150};
+  constexpr int kRuns = std::size(lengths), kPages = 10;
+  for (const HeadShape shape : kDecoderShapes) {
+    open_for({.shape = shape, .sequences = std::vector<Sequence>(kRuns, {kPages * kPageTokens, kPages * kPageTokens})});
+    const std::vector<int32_t> page_table = permutation(kRuns * kPages);
+    std::vector<Row> earlier, last;
+    std::vector<swimbird::Run> runs;
+    for (int run = 0; run < kRuns; ++run) {
+      runs.push_back({run, 1, lengths[run], run * kPages});
+      for (int i = 0; i < lengths[run]; ++i) {
+        const int kv_index = page_table[run * kPages + i / kPageTokens] * kPageTokens + i % kPageTokens;
+        (i + 1 < lengths[run] ? earlier : last).push_back({Source::kToken, 0, {i, run, 3}, kv_index});
+      }
+    }
+    const size_t q_width = shape.heads * shape.size, qkv_width = q_width + 2 * shape.kv_heads * shape.size;
+    Array earlier_qkv(backend(), bf16s(earlier.size() * qkv_width)), last_qkv(backend(), bf16s(kRuns * qkv_width));
+    Array earlier_rows(backend(), earlier), last_rows(backend(), last);
+    Array q_norm(backend(), floats(shape.size, 0.3f, 1)), k_norm(backend(), floats(shape.size, 0.3f, 1));
+    Array angles(backend(), frequencies(shape.size, true));
+    Array runs_device(backend(), runs);
+    Array page_table_device(backend(), page_table);
+
+    const auto outputs = [&](bool together) {
+      Array<std::byte> pages(backend(), page_table.size() * backend().kv_page_bytes(shape));
+      Array<Bf16> q(backend(), earlier.size() * q_width), out(backend(), kRuns * q_width);
+      const KvCache cache{pages.get(), kRuns * kPages, shape};
+      const auto rotation = [&](const Bf16* qkv, const Row* rows, int count) {
+        return RotateAndStore{qkv, rows, count, q_norm.get(), k_norm.get(), kEpsilon, angles.get(), cache, q.get()};
+      };
+      backend().run(rotation(earlier_qkv.get(), earlier_rows.get(), static_cast<int>(earlier.size())));
+      const RotateAndStore step = rotation(last_qkv.get(), last_rows.get(), kRuns);
+      const Attention attention{q.get(), cache, runs_device.get(),       kRuns, kRuns,
+                                kRuns,   1,     page_table_device.get(), true,  out.get()};
+      together ? backend().rotate_and_attend(step, attention) : backend().Backend::rotate_and_attend(step, attention);
+      return widen(out.read());
+    };
+    // A compiler may fuse other multiplies and adds in the two, which moves a rare rounding.
+    std::vector<Expected> apart;
+    for (const double value : outputs(false)) apart.push_back({value, (1 + std::abs(value)) * 2 * kBf16Rounding});
+    EXPECT_TRUE(close(outputs(true), apart)) << shape.heads << " heads of size " << shape.size;
+  }
+}
+
 TEST_P(AttentionTest, PrefillsChunksBesideDecodeRows) {
   for (const HeadShape shape : kDecoderShapes) {
     check({.shape = shape, .sequences = {{1, 40}, {37, 37}, {1, 70}, {18, 83}, {2, 2}}, .single_row_runs = 1});

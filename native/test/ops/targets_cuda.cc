@@ -6,23 +6,23 @@ namespace swimbird::test {
 
 std::vector<Target> targets() {
   const auto variant = [](std::string name, std::string tuning, bool pack_weights, std::vector<std::string> suites) {
-    // Small buffers make the ring wrap and compressed weights expand in slices.
-    if (!SB_REAL_DEVICE) tuning += "staging-kib=64,expansion-kib=72";
+    const CudaBuffers buffers = SB_REAL_DEVICE ? CudaBuffers{} : CudaBuffers{64 << 10, 72 << 10};
     const auto make = [=](BackendOptions options) {
       options.tuning = tuning;
       options.pack_weights = pack_weights;
-      return make_cuda_backend(options);
+      return make_cuda_backend(options, buffers);
     };
     return Target{name, make, pack_weights ? "" : "fp8", SB_REAL_DEVICE, suites};
   };
   std::vector all = {variant("cuda", "", false, {}),
-                     variant("packed", "fuse-norms,", true, {"LinearTest", "NormedLinearTest"}),
-                     variant("fused", "fuse-norms,", false, {"NormedLinearTest"})};
-  std::vector optional = {variant("wgmma", "wgmma,", false, {"AttentionTest"}),
-                          variant("fp8_inputs", "fp8-inputs,", false, {"QuantizedLinearTest"})};
+                     variant("packed", "fuse-norms", true, {"LinearTest", "NormedLinearTest"}),
+                     variant("fused", "fuse-norms", false, {"NormedLinearTest"})};
+  all[0].int4 = true;
+  std::vector optional = {variant("wgmma", "wgmma", false, {"AttentionTest"}),
+                          variant("fp8_inputs", "fp8-inputs", false, {"QuantizedLinearTest"})};
   optional.back().fp8_inputs = true;
   // Overlap changes only timing, which the emulation does not have.
-  if (SB_REAL_DEVICE) optional.push_back(variant("overlap", "overlap,fuse-norms,", false, {}));
+  if (SB_REAL_DEVICE) optional.push_back(variant("overlap", "overlap,fuse-norms", false, {}));
   try {
     all[0].make({});
   } catch (const std::exception&) {

@@ -2,6 +2,7 @@
 // a running softmax. A lane holds parts of queries lane / 4 and lane / 4 + 8, called its two halves.
 #pragma once
 
+#include <cfloat>
 #include <cmath>
 
 #include "backend/cuda/kernels/kv_layout.cuh"
@@ -25,7 +26,7 @@ void with_cached_size(int head_size, Function function) {
 }
 
 // Planes as kv_layout.cuh has them. Size 72 is four and a half steps of 16: the last step reads on into the next
-// eight keys or the first values, which are finite, and multiplies them by the query's zero padding.
+// eight keys or the first values. They are finite, so wgmma can multiply them by the query's zero padding.
 template <int kSize, int kPages>
 struct alignas(128) KvTile {
   static constexpr int kPlaneVectors = kPageTokens * kSize / 8;
@@ -54,12 +55,11 @@ struct Queries {
     }
 #pragma unroll
     for (int i = 0; i < 4 * kChunks; ++i) out[i / 4][i % 4] = 0;
-    max[0] = max[1] = -INFINITY;
+    max[0] = max[1] = -FLT_MAX;  // finite, since a query may see no key of a tile
     sum[0] = sum[1] = 0;
   }
 
-  // Turns a tile's scores into odds, as left operands, and rescales what came before. Each query must have seen a
-  // key by the end of its first tile.
+  // Turns a tile's scores into odds, as left operands, and rescales what came before.
   template <int kPages>
   __device__ __forceinline__ void soften(float (&scores)[2 * kPages][4], float scale, uint32_t (&odds)[kPages][4]) {
 #pragma unroll
@@ -111,9 +111,11 @@ struct WarpProducts {
         uint32_t keys[4];
         load_matrices(keys, tile.plane(kKeys, page) + lane / 16 * kSize + step * 16 + lane % 16);
 #pragma unroll
-        for (int set = 0; set < kSets; ++set) {
-          mma(scores[set][2 * page], sets[set].q[step], keys[0], keys[1]);
-          mma(scores[set][2 * page + 1], sets[set].q[step], keys[2], keys[3]);
+        for (int i = 0; i < 2 * kSets; ++i) {
+          const uint32_t(&q)[4] = sets[i / 2].q[step];
+          float(&sums)[4] = scores[i / 2][2 * page + i % 2];
+          const uint32_t* key = keys + i % 2 * 2;
+          step * 16 + 8 < kSize ? mma(sums, q, key[0], key[1]) : half_mma(sums, q[0], q[1], key[0]);
         }
       }
     }

@@ -21,16 +21,16 @@ __global__ void activate_kernel(const Bf16* in, int width, Bf16* out) {
   }
 }
 
-__global__ void add_bias_kernel(const float* bias, int width, int stride, float* out) {
+__global__ void add_bias_kernel(const float* bias, int width, float* out) {
   await_inputs();
-  out += size_t{blockIdx.x} * stride;
+  out += size_t{blockIdx.x} * width;
   for (int i = 4 * thread_index(); i < width; i += 4 * thread_count()) {
     store4(out + i, load4(out + i) + load4(bias + i));
   }
 }
 
 __global__ void round_kernel(const float* in, int count, Bf16* out) {
-  await_inputs(/*hold_back_next=*/true);
+  await_inputs();
   for (int i = 4 * thread_index(); i < count; i += 4 * thread_count()) store4(out + i, load4(in + i));
 }
 
@@ -44,8 +44,8 @@ void activate(const Queue& queue, Epilogue epilogue, const Bf16* in, int rows, i
   if (epilogue == kSwiGlu) launch<activate_kernel<kSwiGlu>>(queue, rows, threads, in, width, out);
 }
 
-void add_bias(const Queue& queue, const float* bias, int rows, int width, int stride, float* out) {
-  launch<add_bias_kernel>(queue, rows, threads_for(width / 4, kMostThreads), bias, width, stride, out);
+void add_bias(const Queue& queue, const float* bias, int rows, int width, float* out) {
+  launch<add_bias_kernel>(queue, rows, threads_for(width / 4, kMostThreads), bias, width, out);
 }
 
 void round_to_bf16(const Queue& queue, const float* in, int count, Bf16* out) {

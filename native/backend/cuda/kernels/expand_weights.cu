@@ -7,14 +7,23 @@ namespace {
 constexpr int kWarps = kGroupRows;
 
 template <WeightFormat kFormat>
+struct ExpandShared {
+  typename WeightReader<kFormat>::Slot slots[kWarps];
+};
+
+template <WeightFormat kFormat>
 __global__ void __launch_bounds__(kWarps* kWarp) expand_kernel(const WeightView weights, int first_group, Bf16* out) {
-  await_inputs(/*hold_back_next=*/true);
+  await_inputs();
   const int group = first_group + static_cast<int>(blockIdx.x), lane = lane_index();
   out += size_t{blockIdx.x} * kGroupRows * weights.columns;
+  auto& slot = shared_memory<ExpandShared<kFormat>>().slots[warp_index()];
   WeightReader<kFormat> reader;
   reader.open(weights, group, warp_index());
   for (int step = warp_index(); step * kStepColumns < weights.columns; step += kWarps) {
-    const auto chunk = reader.load(0, weights.columns - piece_column(step, 0, lane));
+    reader.fetch(0, weights.columns - piece_column(step, 0, lane), slot);
+    commit_copies();
+    await_copies<0>();
+    const auto chunk = reader.take(slot);
     reader.advance(kWarps);
 #pragma unroll
     for (int piece = 0; piece < kPieces; ++piece) {
@@ -36,12 +45,13 @@ __global__ void __launch_bounds__(kWarps* kWarp) expand_kernel(const WeightView 
 }  // namespace
 
 void expand_weights(const Queue& queue, const WeightView& weights, int first, int count, Bf16* out) {
-  const int groups = count / kGroupRows, first_group = first / kGroupRows;
-  if (weights.format == WeightFormat::kPacked) {
-    launch<expand_kernel<WeightFormat::kPacked>>(queue, groups, kWarps * kWarp, weights, first_group, out);
-  } else {
-    launch<expand_kernel<WeightFormat::kFp8>>(queue, groups, kWarps * kWarp, weights, first_group, out);
-  }
+  with_format(weights.format, [&](auto format) {
+    constexpr WeightFormat kFormat = decltype(format)::value;
+    if constexpr (kFormat != WeightFormat::kBf16) {
+      launch<expand_kernel<kFormat>, ExpandShared<kFormat>>(queue, count / kGroupRows, kWarps * kWarp, weights,
+                                                            first / kGroupRows, out);
+    }
+  });
 }
 
 }  // namespace swimbird::cuda

@@ -10,8 +10,8 @@ struct NormShared {
   float partial[kWarp];
 };
 
-__global__ void __launch_bounds__(kMostThreads) norm_kernel(const Norm op) {
-  await_inputs();
+__global__ void __launch_bounds__(kMostThreads) norm_kernel(const Norm op, bool overlap) {
+  await_inputs(overlap);
   auto& shared = shared_memory<NormShared>();
   const size_t row = size_t{blockIdx.x} * op.width;
   const float* in = op.in + row;
@@ -41,7 +41,7 @@ __global__ void __launch_bounds__(kMostThreads) norm_kernel(const Norm op) {
 }  // namespace
 
 void norm(const Queue& queue, const Norm& op) {
-  launch<norm_kernel, NormShared>(queue, op.rows, threads_for(op.width / 8, kMostThreads), op);
+  launch<norm_kernel, NormShared>(queue, op.rows, threads_for(op.width / 8, kMostThreads), op, queue.overlap);
 }
 
 }  // namespace swimbird::cuda

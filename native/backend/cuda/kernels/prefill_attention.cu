@@ -50,8 +50,8 @@ __global__ void __launch_bounds__(Shape<kSize, Products>::kWarps* kWarp, Shape<k
   const HeadShape shape = op.cache.shape;
   const int head = static_cast<int>(blockIdx.y), kv_head = head / (shape.heads / shape.kv_heads);
   const int first_sees = op.causal ? run.kv_length - run.rows + 1 : run.kv_length;
-  const auto keys_seen_by = [&](int query) { return min(first_sees + query, run.kv_length); };
-  const int length = keys_seen_by(block_first + kBlockQueries - 1);
+  const int length = min(first_sees + block_first + kBlockQueries - 1, run.kv_length);  // what the last query sees
+  const auto keys_seen_by = [&](int query) { return min(first_sees + query, length); };
 
   const auto fetch = [&](int tile) {
 #pragma unroll
@@ -66,11 +66,11 @@ __global__ void __launch_bounds__(Shape<kSize, Products>::kWarps* kWarp, Shape<k
 
   const size_t stride = static_cast<size_t>(shape.heads) * shape.size;
   const auto first_of = [&](int set) { return block_first + (warp_index() * S::kSets + set) * kTileQueries; };
-  const auto offset_of = [&](int set) { return (run.first_row + first_of(set)) * stride + head * shape.size; };
+  const auto offset_of = [&](int row) { return row * stride + head * shape.size; };
   Queries<kSize> sets[S::kSets];
 #pragma unroll
   for (int set = 0; set < S::kSets; ++set) {
-    sets[set].start(op.q + offset_of(set), stride, run.rows - first_of(set), shape.size);
+    sets[set].start(op.q + offset_of(run.first_row + first_of(set)), stride, run.rows - first_of(set), shape.size);
   }
 
   // A warp that is past the run's end or has seen all its keys only helps to copy. Warpgroups must keep in
@@ -99,9 +99,12 @@ __global__ void __launch_bounds__(Shape<kSize, Products>::kWarps* kWarp, Shape<k
     Products::blend(sets, shared.tiles[tile % 2], odds);
   }
 
+  // Two sets leave no register to hold these through the loop, so they are found again.
+  const Run again = op.runs[op.single_row_runs + blockIdx.z];
+  int first = block_first + fresh_thread_index() / kWarp * S::kSets * kTileQueries;
 #pragma unroll
-  for (int set = 0; set < S::kSets; ++set) {
-    store_outputs(sets[set], op.out + offset_of(set), stride, run.rows - first_of(set), shape.size);
+  for (int set = 0; set < S::kSets; ++set, first += kTileQueries) {
+    store_outputs(sets[set], op.out + offset_of(again.first_row + first), stride, again.rows - first, shape.size);
   }
 }
 

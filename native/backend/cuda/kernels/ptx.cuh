@@ -31,27 +31,32 @@ __device__ __forceinline__ uint32_t shared_address(const void* pointer) {
 }
 
 // Waits until the previous kernel has finished. Every thread calls this before it touches anything but weights.
-// It also lets a kernel launched to overlap this one start. cuBLASLt may launch its own that way, and may take a bias
-// or weights for constant, so a kernel that writes either holds it back.
-__device__ __forceinline__ void await_inputs([[maybe_unused]] bool hold_back_next = false) {
+// With `release_next`, which is Queue::overlap, the next kernel may start before this one ends. cuBLASLt may launch its
+// own that way, and take a bias or weights for constant, so a kernel that writes either never releases the next.
+__device__ __forceinline__ void await_inputs([[maybe_unused]] bool release_next = false) {
 #if __CUDA_ARCH__ >= 900
-  if (!hold_back_next) asm volatile("griddepcontrol.launch_dependents;");
+  if (release_next) asm volatile("griddepcontrol.launch_dependents;");
   asm volatile("griddepcontrol.wait;" ::: "memory");
 #endif
 }
 
-// For weights, which no kernel writes and which would only push activations out of L1.
-__device__ __forceinline__ uint4 load_streaming(const uint4* from) {
-  uint4 v;
-  asm volatile("ld.global.nc.L1::no_allocate.L2::128B.v4.u32 {%0, %1, %2, %3}, [%4];"
-               : "=r"(v.x), "=r"(v.y), "=r"(v.z), "=r"(v.w)
-               : "l"(from));
-  return v;
+// threadIdx.x, but read anew, so that nothing computed from it earlier is kept for reuse.
+__device__ __forceinline__ int fresh_thread_index() {
+  int index;
+  asm volatile("mov.u32 %0, %%tid.x;" : "=r"(index));
+  return index;
 }
 
 // Starts a copy from global to shared memory, or of zeros if not `valid`.
 __device__ __forceinline__ void copy_async(uint4* to, const uint4* from, bool valid) {
   asm volatile("cp.async.cg.shared.global [%0], [%1], 16, %2;" ::"r"(shared_address(to)), "l"(from), "r"(valid ? 16 : 0)
+               : "memory");
+}
+
+// The same for weights, whose next 64 bytes are always wanted too.
+__device__ __forceinline__ void stream_async(uint4* to, const uint4* from, bool valid) {
+  asm volatile("cp.async.cg.shared.global.L2::128B [%0], [%1], 16, %2;" ::"r"(shared_address(to)), "l"(from),
+               "r"(valid ? 16 : 0)
                : "memory");
 }
 
@@ -88,16 +93,23 @@ __device__ __forceinline__ void mma(float (&c)[4], const uint32_t (&a)[4], uint3
       : "r"(a[0]), "r"(a[1]), "r"(a[2]), "r"(a[3]), "r"(b0), "r"(b1));
 }
 
+// The same over the first eight columns of a.
+__device__ __forceinline__ void half_mma(float (&c)[4], uint32_t a0, uint32_t a1, uint32_t b0) {
+  asm volatile("mma.sync.aligned.m16n8k8.row.col.f32.bf16.bf16.f32 {%0, %1, %2, %3}, {%4, %5}, {%6}, {%0, %1, %2, %3};"
+               : "+f"(c[0]), "+f"(c[1]), "+f"(c[2]), "+f"(c[3])
+               : "r"(a0), "r"(a1), "r"(b0));
+}
+
 __device__ __forceinline__ uint32_t pack_bf16(float low, float high) {
   uint32_t pair;
   asm("cvt.rn.bf16x2.f32 %0, %1, %2;" : "=r"(pair) : "f"(high), "f"(low));
   return pair;
 }
 
-// Keeps subnormal inputs. Adding -0 makes a product of the only bf16 arithmetic that Ampere has.
-__device__ __forceinline__ uint32_t multiply_bf16_pairs(uint32_t a, uint32_t b) {
+// a × b + c, keeping subnormal inputs. Adding -0 makes a product of the only bf16 arithmetic that Ampere has.
+__device__ __forceinline__ uint32_t multiply_bf16_pairs(uint32_t a, uint32_t b, uint32_t c = 0x80008000) {
   uint32_t product;
-  asm("fma.rn.bf16x2 %0, %1, %2, %3;" : "=r"(product) : "r"(a), "r"(b), "r"(0x80008000u));
+  asm("fma.rn.bf16x2 %0, %1, %2, %3;" : "=r"(product) : "r"(a), "r"(b), "r"(c));
   return product;
 }
 

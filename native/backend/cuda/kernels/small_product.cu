@@ -1,9 +1,12 @@
 // Products for decode steps, where time is the time to read the weights.
 //
-// Weights go from global memory straight into the left operand of mma, and up to eight input rows are its right
-// operand, so eight rows cost what one does. A sum does not care about the order of its columns, so each lane loads
-// 16 contiguous bytes of both and no shuffle is needed. A block takes a few groups of weight rows, its warps share
-// out the columns, and their sums meet in shared memory in a fixed order.
+// Weights are the left operand of mma, and up to eight input rows are its right operand, so eight rows cost what one
+// does. A sum does not care about the order of its columns, so each lane takes 16 contiguous bytes of both and no
+// shuffle is needed. A block takes a few groups of weight rows, its warps share out the columns, and their sums meet
+// in shared memory in a fixed order.
+//
+// Weights come through a ring in shared memory, because cp.async can wait for the oldest copy alone. Loads into
+// registers share a few scoreboards, and waiting for one of them waits for the prefetch too.
 #include "backend/cuda/kernels/activations.cuh"
 #include "backend/cuda/kernels/split_norm.cuh"
 #include "backend/cuda/kernels/weights.cuh"
@@ -20,16 +23,104 @@ struct Shape {
   // A split norm counts on this being the same for every format.
   static constexpr int kGroups = kRowTiles == 1 ? 2 : 4;
   static constexpr int kWeightRows = kGroups * kGroupRows;
-  // Steps whose weights are in flight, in about 64 registers.
-  static constexpr int kDepth = (kFormat == WeightFormat::kFp8 && kRowTiles == 1 ? 8 : 4) / kGroups;
+  static constexpr int kPairs = kGroups / 2;
+  // Steps whose weights are in flight, in up to 64 KiB a block.
+  static constexpr int kStages = 16 / (kGroups * WeightReader<kFormat>::kVectors);
+  static constexpr int kBlocksAtOnce = kRowTiles == 1 ? 3 : kRowTiles == 2 ? 2 : 1;
   static constexpr bool kHasEscapes = kFormat == WeightFormat::kPacked;
-  static constexpr int kTerms = kWarps + (kHasEscapes ? 1 : 0);
+
+  using Ring = typename WeightReader<kFormat>::Slot[kStages][kGroups];
+  using Sums = float[kRowTiles * kTileRows][kWeightRows + 4];  // padded against bank conflicts
 
   struct Shared {
-    float sums[kTerms][kRowTiles * kTileRows][kWeightRows + 4];  // padded against bank conflicts
+    union {
+      Ring ring;
+      Sums sums;
+    } warps[kWarps];
+    Sums escape_sums;
     float norm_weights[kWeightRows];
     float norm_scales[kRowTiles * kTileRows];
   };
+};
+
+// A warp's walk through every kWarps'th step of the block's groups.
+template <WeightFormat kFormat, int kRowTiles>
+class ColumnWalk {
+  using S = Shape<kFormat, kRowTiles>;
+
+ public:
+  // Fills the ring, which needs nothing that an earlier kernel writes.
+  template <class GroupAt>
+  __device__ ColumnWalk(const WeightView& weights, GroupAt group_at, typename S::Ring& ring)
+      : ring_(ring), columns_left_(weights.columns - piece_column(warp_index(), 0, lane_index())) {
+#pragma unroll
+    for (int g = 0; g < S::kGroups; ++g) readers_[g].open(weights, group_at(g), warp_index());
+#pragma unroll
+    for (int i = 0; i < S::kStages * S::kPairs; ++i) fetch(i / S::kPairs, i % S::kPairs, i / S::kPairs * kWarps);
+  }
+
+  // Leaves the warp's sums where its ring was.
+  __device__ void multiply(const Linear& op, int columns, typename S::Sums& out) {
+    const int lane = lane_index();
+    const Bf16* in = op.in + lane / 4 * columns + piece_column(warp_index(), 0, lane);
+    float sums[S::kPairs][kRowTiles][4] = {};
+#pragma unroll 1
+    for (int step = warp_index(), stage = 0; step * kStepColumns < columns; step += kWarps) {
+      uint4 x[kPieces][kRowTiles];
+#pragma unroll
+      for (int i = 0; i < kPieces * kRowTiles; ++i) {
+        const int piece = i % kPieces, tile = i / kPieces, column = piece_column(0, piece, 0);
+        const bool valid = tile * kTileRows + lane / 4 < op.rows && column < columns_left_;
+        x[piece][tile] = valid ? *reinterpret_cast<const uint4*>(in + tile * kTileRows * columns + column) : uint4{};
+      }
+#pragma unroll
+      for (int pair = 0; pair < S::kPairs; ++pair) multiply_pair(stage, pair, x, sums[pair]);
+#pragma unroll
+      for (int g = 0; g < S::kGroups; ++g) readers_[g].advance(kWarps);
+      in += kWarps * kStepColumns;
+      columns_left_ -= kWarps * kStepColumns;
+      stage = (stage + 1) % S::kStages;
+    }
+
+    await_copies<0>();  // of zeros, from past the last column
+    __syncwarp();
+#pragma unroll
+    for (int g = 0; g < S::kGroups; ++g) {
+#pragma unroll
+      for (int i = 0; i < 2 * kRowTiles; ++i) {
+        const int row = i / 2 * kTileRows + lane % 4 * 2 + i % 2;
+        out[row][g * kGroupRows + lane / 4] = sums[g / 2][i / 2][g % 2 * 2 + i % 2];
+      }
+    }
+  }
+
+ private:
+  __device__ __forceinline__ void fetch(int stage, int pair, int steps_ahead) {
+#pragma unroll
+    for (int g = 2 * pair; g < 2 * pair + 2; ++g) readers_[g].fetch(steps_ahead, columns_left_, ring_[stage][g]);
+    commit_copies();
+  }
+
+  __device__ __forceinline__ void multiply_pair(int stage, int pair, const uint4 (&x)[kPieces][kRowTiles],
+                                                float (&sums)[kRowTiles][4]) {
+    const WeightReader<kFormat>&first = readers_[2 * pair], &second = readers_[2 * pair + 1];
+    await_copies<S::kStages * S::kPairs - 1>();
+    const auto first_chunk = first.take(ring_[stage][2 * pair]), second_chunk = second.take(ring_[stage][2 * pair + 1]);
+    fetch(stage, pair, S::kStages * kWarps);
+#pragma unroll
+    for (int piece = 0; piece < kPieces; ++piece) {
+      const uint4 upper = first.piece(first_chunk, piece), lower = second.piece(second_chunk, piece);
+#pragma unroll
+      for (int tile = 0; tile < kRowTiles; ++tile) {
+        mma(sums[tile], {upper.x, lower.x, upper.y, lower.y}, x[piece][tile].x, x[piece][tile].y);
+        mma(sums[tile], {upper.z, lower.z, upper.w, lower.w}, x[piece][tile].z, x[piece][tile].w);
+      }
+    }
+  }
+
+  typename S::Ring& ring_;
+  int columns_left_;  // from this lane's first column of the current step
+  WeightReader<kFormat> readers_[S::kGroups];
 };
 
 // The group that is the block's `index`th, perhaps past the last. A gate's group and its value's are neighbours.
@@ -57,8 +148,8 @@ __device__ float store_output(const Linear& op, size_t index, float sum, float g
 }
 
 template <WeightFormat kFormat, int kRowTiles>
-__global__ void __launch_bounds__(kWarps* kWarp, kRowTiles <= 2 ? 2 : 1)
-    small_product_kernel(const Linear op, const WeightView weights, const SplitNorm norm) {
+__global__ void __launch_bounds__(kWarps* kWarp, Shape<kFormat, kRowTiles>::kBlocksAtOnce)
+    small_product_kernel(const Linear op, const WeightView weights, const SplitNorm norm, bool overlap) {
   using S = Shape<kFormat, kRowTiles>;
   auto& shared = shared_memory<typename S::Shared>();
   const int lane = lane_index(), warp = warp_index(), columns = weights.columns;
@@ -67,20 +158,13 @@ __global__ void __launch_bounds__(kWarps* kWarp, kRowTiles <= 2 ? 2 : 1)
     return group_at<S::kGroups>(i / kGroupRows, gated, weights.rows) * kGroupRows + i % kGroupRows;
   };
 
-  int columns_left = columns - piece_column(warp, 0, lane);
-  WeightReader<kFormat> readers[S::kGroups];
-  typename WeightReader<kFormat>::Chunk chunks[S::kDepth][S::kGroups];
-#pragma unroll
-  for (int g = 0; g < S::kGroups; ++g) {
-    readers[g].open(weights, min(weight_row_at(g * kGroupRows), weights.rows - 1) / kGroupRows, warp);
-#pragma unroll
-    for (int d = 0; d < S::kDepth; ++d) chunks[d][g] = readers[g].load(d * kWarps, columns_left);
-  }
+  const auto group_within = [&](int g) { return min(weight_row_at(g * kGroupRows), weights.rows - 1) / kGroupRows; };
+  ColumnWalk<kFormat, kRowTiles> walk(weights, group_within, shared.warps[warp].ring);
   // What the epilogue needs is fetched while the first weights are on their way, and not by the warp that sums escapes.
   if (norm.half == SplitNorm::kFirst && warp == kWarps - 1 && lane < S::kWeightRows) {
     shared.norm_weights[lane] = norm.weight[min(weight_row_at(lane), weights.rows - 1)];
   }
-  await_inputs();
+  await_inputs(overlap);
   if (norm.half == SplitNorm::kSecond) {
 #pragma unroll 1
     for (int row = kWarps - 1 - warp; row < op.rows; row += kWarps) {
@@ -91,57 +175,11 @@ __global__ void __launch_bounds__(kWarps* kWarp, kRowTiles <= 2 ? 2 : 1)
   if constexpr (S::kHasEscapes) {
     for (int i = thread_index(); i < op.rows * S::kWeightRows; i += kWarps * kWarp) {
       const int row = i / S::kWeightRows, at = i % S::kWeightRows;
-      shared.sums[kWarps][row][at] =
+      shared.escape_sums[row][at] =
           sum_escapes(weights, min(weight_row_at(at), weights.rows - 1), op.in + row * columns);
     }
   }
-
-  constexpr int kRoundSteps = S::kDepth * kWarps, kRoundColumns = kRoundSteps * kStepColumns;
-  const Bf16* in = op.in + lane / 4 * columns + piece_column(warp, 0, lane);
-  float sums[S::kGroups / 2][kRowTiles][4] = {};
-  int rounds = ceil_div(columns, kRoundColumns);
-  // A loop that could be skipped makes the compiler hold the epilogue's addresses through it, and spill.
-#pragma unroll 1
-  do {
-#pragma unroll
-    for (int d = 0; d < S::kDepth; ++d) {
-#pragma unroll
-      for (int piece = 0; piece < kPieces; ++piece) {
-        const int column = piece_column(d * kWarps, piece, 0);
-        uint4 x[kRowTiles];
-#pragma unroll
-        for (int tile = 0; tile < kRowTiles; ++tile) {
-          const bool valid = tile * kTileRows + lane / 4 < op.rows && column < columns_left;
-          x[tile] = valid ? *reinterpret_cast<const uint4*>(in + tile * kTileRows * columns + column) : uint4{};
-        }
-#pragma unroll
-        for (int g = 0; g < S::kGroups; g += 2) {
-          const uint4 upper = readers[g].piece(chunks[d][g], piece);
-          const uint4 lower = readers[g + 1].piece(chunks[d][g + 1], piece);
-#pragma unroll
-          for (int tile = 0; tile < kRowTiles; ++tile) {
-            mma(sums[g / 2][tile], {upper.x, lower.x, upper.y, lower.y}, x[tile].x, x[tile].y);
-            mma(sums[g / 2][tile], {upper.z, lower.z, upper.w, lower.w}, x[tile].z, x[tile].w);
-          }
-        }
-      }
-#pragma unroll
-      for (int g = 0; g < S::kGroups; ++g) chunks[d][g] = readers[g].load(kRoundSteps + d * kWarps, columns_left);
-    }
-#pragma unroll
-    for (int g = 0; g < S::kGroups; ++g) readers[g].advance(kRoundSteps);
-    in += kRoundColumns;
-    columns_left -= kRoundColumns;
-  } while (--rounds > 0);
-
-#pragma unroll
-  for (int g = 0; g < S::kGroups; ++g) {
-#pragma unroll
-    for (int i = 0; i < 2 * kRowTiles; ++i) {
-      const int row = i / 2 * kTileRows + lane % 4 * 2 + i % 2;
-      shared.sums[warp][row][g * kGroupRows + lane / 4] = sums[g / 2][i / 2][g % 2 * 2 + i % 2];
-    }
-  }
+  walk.multiply(op, columns, shared.warps[warp].sums);
   __syncthreads();
 
   const int outputs = gated ? weights.rows / 2 : weights.rows;
@@ -153,9 +191,10 @@ __global__ void __launch_bounds__(kWarps* kWarp, kRowTiles <= 2 ? 2 : 1)
     if (active) {
       float sum = 0, value = 0;
 #pragma unroll
-      for (int term = 0; term < S::kTerms; ++term) {
-        sum += shared.sums[term][row][at];
-        if (gated) value += shared.sums[term][row][at + kGroupRows];
+      for (int term = 0; term < kWarps + S::kHasEscapes; ++term) {
+        const typename S::Sums& sums = term < kWarps ? shared.warps[term].sums : shared.escape_sums;
+        sum += sums[row][at];
+        if (gated) value += sums[row][at + kGroupRows];
       }
       const float scale = norm.half == SplitNorm::kSecond ? shared.norm_scales[row] : 1;
       stored = store_output(op, index, sum * scale + (op.bias ? op.bias[output] : 0), value * scale);
@@ -172,16 +211,12 @@ void launch_for_rows(const Queue& queue, const Linear& op, const WeightView& wei
     if (op.rows > kRowTiles * kTileRows) return launch_for_rows<kFormat, 2 * kRowTiles>(queue, op, weights, norm);
   }
   using S = Shape<kFormat, kRowTiles>;
-  launch<small_product_kernel<kFormat, kRowTiles>, typename S::Shared>(queue, ceil_div(weights.rows, S::kWeightRows),
-                                                                       kWarps * kWarp, op, weights, norm);
+  launch<small_product_kernel<kFormat, kRowTiles>, typename S::Shared>(
+      queue, ceil_div(weights.rows, S::kWeightRows), kWarps * kWarp, op, weights, norm, queue.overlap);
 }
 
 void launch_for_format(const Queue& queue, const Linear& op, const WeightView& weights, const SplitNorm& norm) {
-  switch (weights.format) {
-    case WeightFormat::kBf16: return launch_for_rows<WeightFormat::kBf16>(queue, op, weights, norm);
-    case WeightFormat::kPacked: return launch_for_rows<WeightFormat::kPacked>(queue, op, weights, norm);
-    case WeightFormat::kFp8: return launch_for_rows<WeightFormat::kFp8>(queue, op, weights, norm);
-  }
+  with_format(weights.format, [&](auto format) { launch_for_rows<decltype(format)::value>(queue, op, weights, norm); });
 }
 
 }  // namespace

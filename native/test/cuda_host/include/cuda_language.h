@@ -5,6 +5,7 @@
 
 #include <bit>
 #include <cstdint>
+#include <utility>
 
 #include "test/cuda_host/threads.h"
 
@@ -37,7 +38,11 @@ inline void sincospif(float x, float* sine, float* cosine) {
   *cosine = static_cast<float>(cos(x * M_PI));
 }
 
-inline uint32_t atomicAdd(uint32_t* sum, uint32_t term) { return (*sum += term) - term; }
+uint32_t atomicAdd(uint32_t* sum, uint32_t term);
+inline uint32_t atomicInc(uint32_t* count, uint32_t most) {
+  return std::exchange(*count, *count >= most ? 0 : *count + 1);
+}
+inline void __threadfence() {}
 
 inline void __syncthreads() { cuda_host::block_barrier(); }
 

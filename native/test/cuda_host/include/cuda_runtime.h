@@ -17,6 +17,8 @@ enum cudaError_t {
   cudaErrorInvalidConfiguration,
   cudaErrorNoDevice,
   cudaErrorStreamCaptureUnsupported,
+  cudaErrorSystemDriverMismatch = 803,
+  cudaErrorCompatNotSupportedOnDevice = 804,
 };
 enum cudaMemcpyKind { cudaMemcpyHostToDevice, cudaMemcpyDeviceToHost, cudaMemcpyDeviceToDevice };
 enum cudaStreamCaptureMode { cudaStreamCaptureModeThreadLocal };
@@ -78,13 +80,27 @@ cudaError_t cudaGraphExecDestroy(cudaGraphExec_t executable);
 
 namespace cuda_host {
 
+// Ways for the machine to be wrong, each in an instruction or a call that only some operations use.
+enum class Fault {
+  kNone,
+  kTransposedLoad,    // ldmatrix.trans swaps two of its matrices
+  kWarpgroupProduct,  // wgmma forgets its earlier sums
+  kPairProduct,       // the product of bf16 pairs takes its low factor for both
+  kLibraryProduct,    // cuBLASLt leaves out the last eight terms of each sum
+  kAtomicAdd,         // it stores its term, and adds nothing
+  kGraph,             // a graph loses its first node
+};
+
 // What the runtime reports. Tests may change it.
 struct Machine {
   int driver_version = CUDART_VERSION;
   int devices = 1;
+  cudaError_t start_error = cudaSuccess;
   cudaDeviceProp properties = {"CUDA emulated on the host", 9, 0, 16};
   size_t memory_bytes = size_t{3} << 30;
-  int launches = 0;  // of our own kernels, so far
+  int launches = 0;        // of our own kernels, so far
+  int early_releases = 0;  // threads that let the next kernel start before theirs ended
+  Fault fault = Fault::kNone;
 };
 
 Machine& machine();
