@@ -11,14 +11,17 @@ namespace {
 
 Napi::Value probe(const Napi::CallbackInfo& call) {
   const Field options(call[0], "options");
-  const auto found = std::make_shared<std::pair<BackendInfo, std::string>>();
+  const auto found = std::make_shared<std::tuple<BackendInfo, double, std::string>>();
   return in_background(
       call.Env(),
       [found, device = options["device"].text(), backend_options = read_backend_options(options)] {
         const OpenedDevice opened = open_device(device, backend_options);
-        *found = {opened.backend->info(), opened.cuda_unavailable};
+        *found = {opened.backend->info(), weight_bits(*opened.backend), opened.cuda_unavailable};
       },
-      [found](Napi::Env env) { return device_info_to_js(env, found->first, found->second); });
+      [found](Napi::Env env) {
+        const auto& [info, bits, cuda_unavailable] = *found;
+        return device_info_to_js(env, info, bits, cuda_unavailable);
+      });
 }
 
 Napi::Value resize_rows(const Napi::CallbackInfo& call) {

@@ -47,8 +47,7 @@ TensorLocation read_tensor(Field from) {
 
 SamplingParams read_params(Field request) {
   const Field sampling = request["sampling"];
-  return {.seed = sampling["seed"].bits(),
-          .temperature = sampling["temperature"].real(),
+  return {.temperature = sampling["temperature"].real(),
           .top_p = sampling["topP"].real(),
           .min_p = sampling["minP"].real(),
           .top_k = sampling["topK"].integer(),
@@ -61,22 +60,27 @@ SamplingParams read_params(Field request) {
 }
 
 PromptImage read_prompt_image(Field from, int patch_size) {
-  const auto [pixels, size] = read_image(from);
+  const int frames = from["frames"].optional_integer().value_or(1);
+  const auto [pixels, size] = read_image(from, frames);
   if (size.width % patch_size != 0 || size.height % patch_size != 0) {
     fail<std::range_error>("an image's sides must be multiples of twice the patch size");
   }
-  return {from["offset"].integer(), {size.height / patch_size, size.width / patch_size}, pixels, from["digest"].text()};
+  return {from["offset"].integer(),
+          {size.height / patch_size, size.width / patch_size},
+          pixels,
+          from["digest"].text(),
+          frames};
 }
 
 }  // namespace
 
+ModelConfig read_model_config(Field from) {
+  return {read_decoder(from["decoder"]), read_vision(from["vision"]), from["maxPositions"].integer()};
+}
+
 ModelSpec read_model_spec(Field from) {
-  ModelSpec spec{.config = {read_decoder(from["decoder"]), read_vision(from["vision"]), from["maxPositions"].integer()},
-                 .tensors = {},
-                 .vocabulary = {},
-                 .guide = {}};
+  ModelSpec spec{.config = read_model_config(from), .tensors = {}, .vocabulary = {}};
   for (const Field& tensor : from["tensors"].items()) spec.tensors.push_back(read_tensor(tensor));
-  if (const Field guide = from["guide"]) spec.guide.assign(guide.bytes().begin(), guide.bytes().end());
 
   Vocabulary& vocabulary = spec.vocabulary;
   vocabulary.size = spec.config.decoder.vocabulary;
@@ -116,23 +120,39 @@ Request read_request(Field from, int patch_size) {
   for (const Field& image : from["images"].items()) request.images.push_back(read_prompt_image(image, patch_size));
   request.cache_scope = from["cacheScope"].text();
   request.params = read_params(from);
+  request.seeds.clear();
+  for (const Field& seed : from["seeds"].items()) request.seeds.push_back(seed.bits());
+  if (const Field permit = from["permit"]) request.permit = read_permit(permit);
   for (const Field& entry : from["sampling"]["logitBias"].items()) {
     const std::vector<Field> pair = entry.items();
     request.logit_bias.emplace_back(pair.at(0).integer(), pair.at(1).real());
   }
   request.max_tokens = from["maxTokens"].integer();
-  request.guide_state = from["guideState"].optional_integer().value_or(kNone);
   request.ignore_eos = from["ignoreEos"].boolean();
   request.return_latents = from["returnLatents"].boolean();
   request.return_latent_maps = from["returnLatentMaps"].boolean();
   return request;
 }
 
-RgbImage read_image(Field from) {
+Permit read_permit(Field from) {
+  Permit permit;
+  if (!(from["steps"].number() >= INT_MAX)) permit.steps = from["steps"].integer();
+  if (const Field mask = from["mask"]) {
+    const std::span words = mask.elements<uint32_t>(napi_uint32_array);
+    permit.mask = std::make_shared<const Mask>(words.begin(), words.end());
+  }
+  if (const Field draft = from["draft"]) {
+    const std::span tokens = draft.elements<int32_t>(napi_int32_array);
+    permit.draft.assign(tokens.begin(), tokens.end());
+  }
+  return permit;
+}
+
+RgbImage read_image(Field from, int frames) {
   const std::span pixels = from["pixels"].bytes();
   const cpu::Size size{from["width"].integer(), from["height"].integer()};
-  if (size.width < 1 || size.height < 1 || pixels.size() != size_t{kChannels} * size.width * size.height) {
-    fail<std::range_error>("an image must have width × height × 3 bytes of pixels");
+  if (size.width < 1 || size.height < 1 || pixels.size() != 1.0 * frames * kChannels * size.width * size.height) {
+    fail<std::range_error>("an image must have width × height × 3 bytes of pixels for each frame");
   }
   return {pixels.data(), size};
 }

@@ -1,6 +1,7 @@
 #include "addon/session.h"
 
 #include <atomic>
+#include <cstdlib>
 
 #include "addon/async.h"
 #include "addon/device.h"
@@ -10,6 +11,10 @@
 
 namespace swimbird::addon {
 namespace {
+
+constexpr std::chrono::seconds kLongestHalt{5};
+
+uint64_t read_id(const Napi::CallbackInfo& call) { return Field(call[0], "id").large_integer(); }
 
 // `engine_` is touched only on the JavaScript thread. Loading and closing hand it to and from a worker.
 class Session : public std::enable_shared_from_this<Session> {
@@ -58,13 +63,23 @@ class Session : public std::enable_shared_from_this<Session> {
 
   Napi::Value submit(const Napi::CallbackInfo& call) {
     Request request = read_request({call[1], "request"}, engine().spec().config.vision.patch_size);
-    request.id = Field(call[0], "id").large_integer();
+    request.id = read_id(call);
     engine().submit(std::move(request));
     return call.Env().Undefined();
   }
 
+  Napi::Value permit(const Napi::CallbackInfo& call) {
+    engine().permit(read_id(call), Field(call[1], "sample").integer(), read_permit({call[2], "permit"}));
+    return call.Env().Undefined();
+  }
+
   Napi::Value cancel(const Napi::CallbackInfo& call) {
-    engine().cancel(Field(call[0], "id").large_integer());
+    engine().cancel(read_id(call), Field(call[1], "sample").optional_integer());
+    return call.Env().Undefined();
+  }
+
+  Napi::Value set_paused(const Napi::CallbackInfo& call) {
+    engine().set_paused(read_id(call), Field(call[1], "paused").boolean());
     return call.Env().Undefined();
   }
 
@@ -72,6 +87,7 @@ class Session : public std::enable_shared_from_this<Session> {
     const EventBatch batch = engine().take_events();
     auto out = Napi::Object::New(call.Env());
     out["events"] = events_to_js(call.Env(), batch.events);
+    out["more"] = batch.more;
     if (batch.failure) out["failure"] = *batch.failure;
     return out;
   }
@@ -82,6 +98,15 @@ class Session : public std::enable_shared_from_this<Session> {
 
   Napi::Value keep_alive(const Napi::CallbackInfo& call) {
     if (!closed_) Field(call[0], "keepAlive").boolean() ? wake_.Ref(call.Env()) : wake_.Unref(call.Env());
+    return call.Env().Undefined();
+  }
+
+  // exit() runs no finaliser of ours, but does destroy the CUDA runtime. If the engine's thread will not stop first,
+  // as when a card hangs, the process leaves before that: the handler registered last runs first.
+  Napi::Value halt(const Napi::CallbackInfo& call) {
+    static int status;
+    status = Field(call[0], "status").integer();
+    if (engine_ && !engine_->stop_within(kLongestHalt)) std::atexit([] { std::_Exit(status); });
     return call.Env().Undefined();
   }
 
@@ -122,6 +147,9 @@ Napi::Value open_session(const Napi::CallbackInfo& call) {
   expose("load", &Session::load);
   expose("progress", &Session::progress);
   expose("submit", &Session::submit);
+  expose("permit", &Session::permit);
+  expose("setPaused", &Session::set_paused);
+  expose("halt", &Session::halt);
   expose("cancel", &Session::cancel);
   expose("takeEvents", &Session::take_events);
   expose("stats", &Session::stats);

@@ -12,10 +12,6 @@ Napi::TypedArrayOf<T> typed_array(Napi::Env env, const T* values, size_t count) 
   return array;
 }
 
-const char* finish_name(Finish finish) {
-  return finish == Finish::kStop ? "stop" : finish == Finish::kLength ? "length" : "cancelled";
-}
-
 Napi::Object step_to_js(Napi::Env env, const Event& event) {
   auto step = Napi::Object::New(env);
   step["token"] = event.sampled->token;
@@ -25,6 +21,14 @@ Napi::Object step_to_js(Napi::Env env, const Event& event) {
     step["topLogprobs"] = typed_array(env, event.sampled->top_logprobs, event.top_logprobs);
   }
   if (event.cached_tokens) step["cachedTokens"] = *event.cached_tokens;
+  if (event.times) {
+    auto times = Napi::Object::New(env);
+    times["queueSeconds"] = event.times->queue_seconds;
+    times["encoderSeconds"] = event.times->encoder_seconds;
+    times["prefillSeconds"] = event.times->prefill_seconds;
+    step["times"] = times;
+  }
+  if (event.finish) step["finish"] = event.finish == Finish::kStop ? "stop" : "length";
   if (!event.vector.empty()) step["vector"] = typed_array(env, event.vector.data(), event.vector.size());
   if (event.maps) {
     auto maps = Napi::Array::New(env);
@@ -36,17 +40,19 @@ Napi::Object step_to_js(Napi::Env env, const Event& event) {
 
 }  // namespace
 
-Napi::Object device_info_to_js(Napi::Env env, const BackendInfo& info, const std::string& cuda_unavailable) {
+Napi::Object device_info_to_js(Napi::Env env, const BackendInfo& info, double weight_bits,
+                               const std::string& cuda_unavailable) {
   auto out = Napi::Object::New(env);
   out["device"] = info.device;
   out["name"] = info.name;
   out["availableBytes"] = info.available_bytes;
+  out["weightBits"] = weight_bits;
   if (!cuda_unavailable.empty()) out["cudaUnavailable"] = cuda_unavailable;
   return out;
 }
 
 Napi::Object engine_info_to_js(Napi::Env env, const Runner& runner, const std::string& cuda_unavailable) {
-  Napi::Object out = device_info_to_js(env, runner.backend_info(), cuda_unavailable);
+  Napi::Object out = device_info_to_js(env, runner.backend().info(), weight_bits(runner.backend()), cuda_unavailable);
   const Limits& limits = runner.limits();
   out["maxModelLen"] = limits.max_model_len;
   out["kvCacheTokens"] = limits.kv_pages * kPageTokens;
@@ -82,8 +88,8 @@ Napi::Array events_to_js(Napi::Env env, const std::vector<Event>& events) {
   for (uint32_t i = 0; i < events.size(); ++i) {
     auto event = Napi::Object::New(env);
     event["id"] = events[i].id;
+    event["sample"] = events[i].sample;
     if (events[i].sampled) event["step"] = step_to_js(env, events[i]);
-    if (events[i].finish) event["finish"] = finish_name(*events[i].finish);
     out[i] = event;
   }
   return out;

@@ -7,7 +7,8 @@
 
 namespace swimbird::addon {
 
-Napi::Object device_info_to_js(Napi::Env env, const BackendInfo& info, const std::string& cuda_unavailable);
+Napi::Object device_info_to_js(Napi::Env env, const BackendInfo& info, double weight_bits,
+                               const std::string& cuda_unavailable);
 Napi::Object engine_info_to_js(Napi::Env env, const Runner& runner, const std::string& cuda_unavailable);
 Napi::Object stats_to_js(Napi::Env env, const EngineStats& stats, const Limits& limits);
 Napi::Array events_to_js(Napi::Env env, const std::vector<Event>& events);

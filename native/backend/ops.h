@@ -162,9 +162,9 @@ struct Attention {
 // feedback vector. Greedy ties go to the lowest id. Log-probabilities come from the raw logits. Whatever the
 // logits hold, NaN included, the token is within the vocabulary.
 struct Sample {
-  float* logits;  // [count][vocabulary.size], clobbered
+  const float* logits;  // [count][vocabulary.size]
   const float* hidden;
-  const int32_t* slot_indices;
+  const int32_t* slot_indices;  // a row with kNone is left alone
   int count;
   int width;
   Vocabulary vocabulary;
@@ -173,6 +173,7 @@ struct Sample {
   const float* bias;  // [slot][vocabulary.size]
   float* feedback;
   Sampled* out;
+  const uint32_t* masks = nullptr;  // [slot][mask_words]
 };
 
 }  // namespace swimbird

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <cmath>
+#include <cstddef>
 #include <cstdint>
 
 #include "base/host_device.h"
@@ -10,7 +11,6 @@ namespace swimbird {
 
 inline constexpr int kMaxTopLogprobs = 20;
 inline constexpr int kMaxEosTokens = 8;
-inline constexpr uint8_t kGuideForbidden = 255;
 inline constexpr int32_t kNone = -1;
 
 // A token's history entry: how often it was generated, and whether the prompt has it.
@@ -24,7 +24,6 @@ struct Vocabulary {
   int32_t latent_end = kNone;
   int32_t eos_count = 0;
   int32_t eos[kMaxEosTokens] = {};
-  const uint8_t* guide = nullptr;  // [state][token]: the next state, or kGuideForbidden
 };
 
 struct SamplingParams {
@@ -42,13 +41,22 @@ struct SamplingParams {
   bool has_bias = false;
 };
 
-// All that a sequence's next step depends on, besides its KV entries and feedback vector.
+// A mask has a bit for each token, which is set if the token may be drawn.
+enum class Masking : int32_t {
+  kOff,
+  kOn,
+  kOnlyEnds,  // it allows nothing but ends of sequence, so min_tokens gives way
+};
+
+SB_HOST_DEVICE size_t mask_words(int32_t vocabulary) { return ceil_div(vocabulary, 32); }
+
+// All that a sequence's next step depends on, besides its KV entries, mask and feedback vector.
 struct Slot {
   SamplingParams params;
   int32_t token = 0;  // the last one, as recorded
   int32_t generated = 0;
   int32_t span_length = kNone;  // vectors in the open span
-  int32_t guide_state = kNone;
+  Masking masking = Masking::kOff;
 };
 
 struct Sampled {
@@ -77,19 +85,18 @@ SB_HOST_DEVICE bool is_eos(const Vocabulary& vocabulary, int32_t token) {
 
 // False when adjusted_logit would change nothing.
 SB_HOST_DEVICE bool adjusts_logits(const Slot& slot) {
-  return has_penalties(slot.params) || slot.params.has_bias || slot.guide_state != kNone ||
+  return has_penalties(slot.params) || slot.params.has_bias || slot.masking != Masking::kOff ||
          slot.generated < slot.params.min_tokens;
 }
 
-// `history` and `bias` are the slot's own rows, valid only where its parameters use them.
+// `history`, `bias` and `mask` are the slot's own rows, valid only where the slot uses them.
 SB_HOST_DEVICE float adjusted_logit(float logit, int32_t token, const Slot& slot, const Vocabulary& vocabulary,
-                                    const uint16_t* history, const float* bias) {
+                                    const uint16_t* history, const float* bias, const uint32_t* mask) {
   const SamplingParams& params = slot.params;
-  if (slot.guide_state != kNone &&
-      vocabulary.guide[int64_t{slot.guide_state} * vocabulary.size + token] == kGuideForbidden) {
+  if (slot.masking != Masking::kOff && (mask[token >> 5] >> (token & 31) & 1) == 0) return -INFINITY;
+  if (slot.generated < params.min_tokens && slot.masking != Masking::kOnlyEnds && is_eos(vocabulary, token)) {
     return -INFINITY;
   }
-  if (slot.generated < params.min_tokens && is_eos(vocabulary, token)) return -INFINITY;
   if (params.has_bias) logit += bias[token];
   if (has_penalties(params) && history[token] != 0) {
     const int count = history[token] & kCountMask;
@@ -133,10 +140,6 @@ SB_HOST_DEVICE int32_t advance(Slot& slot, int32_t sample, const Vocabulary& voc
   } else {
     token = vocabulary.latent_step;
     ++slot.span_length;
-  }
-  if (slot.guide_state != kNone) {
-    const uint8_t next = vocabulary.guide[int64_t{slot.guide_state} * vocabulary.size + token];
-    slot.guide_state = next == kGuideForbidden ? kNone : next;  // only a budget can force a forbidden token
   }
   if (history && has_penalties(slot.params)) count_generated(history[token]);
   slot.token = token;

@@ -3,178 +3,142 @@
 #include <utility>
 
 #include "base/error.h"
-#include "engine/latent_maps.h"
 #include "engine/validation.h"
 
 namespace swimbird {
 namespace {
 
-Vocabulary host_vocabulary(const ModelSpec& spec) {
+ModelSpec validated(ModelSpec spec) {
   validate(spec.config);
-  validate_vocabulary(spec);
-  Vocabulary vocabulary = spec.vocabulary;
-  vocabulary.guide = spec.guide.data();
-  return vocabulary;
+  validate_vocabulary(spec.vocabulary);
+  return spec;
 }
 
 }  // namespace
 
 Engine::Engine(std::unique_ptr<Backend> backend, ModelSpec spec, const EngineOptions& options,
                const LoadProgress& progress, std::function<void()> on_events)
-    : spec_(std::move(spec)),
-      vocabulary_(host_vocabulary(spec_)),
+    : spec_(validated(std::move(spec))),
       on_events_(std::move(on_events)),
       runner_(std::move(backend), spec_, options, progress),
-      scheduler_(runner_.make_scheduler()),
+      loop_(spec_, runner_, *this),
       thread_([this] { run(); }) {}
 
 void Engine::submit(Request request) {
   validate_request(request, spec_, runner_.limits());
-  request.params.has_bias = !request.logit_bias.empty();
-  auto sequence = std::make_shared<Sequence>(std::move(request), vocabulary_);
+  std::vector<SequencePtr> samples = open_samples(std::move(request), spec_.vocabulary);
   const std::lock_guard lock(mutex_);
   if (stopping_) fail("the engine has stopped");
-  submitted_.push_back(std::move(sequence));
+  unpublished_samples_ += static_cast<int>(samples.size());
+  commands_.push_back([this, samples = std::move(samples)] { loop_.open(samples); });
   has_commands_.notify_one();
 }
 
-void Engine::cancel(uint64_t id) {
+void Engine::permit(uint64_t id, int sample, Permit permit) {
+  validate_permit(permit, spec_.vocabulary.size);
+  send([=, this, permit = std::move(permit)] { loop_.permit(id, sample, permit); });
+}
+
+void Engine::cancel(uint64_t id, std::optional<int> sample) {
+  send([=, this] { loop_.cancel(id, sample); });
+}
+
+void Engine::set_paused(uint64_t id, bool paused) {
+  send([=, this] { loop_.set_paused(id, paused); });
+}
+
+void Engine::send(std::function<void()> command) {
   const std::lock_guard lock(mutex_);
-  cancelled_.push_back(id);
+  commands_.push_back(std::move(command));
   has_commands_.notify_one();
 }
 
 EventBatch Engine::take_events() {
-  const std::lock_guard lock(mutex_);
-  return std::exchange(outbox_, {});
+  std::vector<uint64_t> caught_up;
+  EventBatch batch;
+  {
+    const std::lock_guard lock(mutex_);
+    batch.events = outbox_.take(caught_up);
+    batch.more = !outbox_.empty();
+    if (!batch.more) batch.failure = std::exchange(failure_, {});
+  }
+  for (const uint64_t id : caught_up) send([=, this] { loop_.set_behind(id, false); });
+  return batch;
 }
 
 EngineStats Engine::stats() const {
   const std::lock_guard lock(mutex_);
   EngineStats stats = published_;
-  stats.waiting += static_cast<int>(submitted_.size());
+  stats.waiting += unpublished_samples_;
   if (step_began_) stats.seconds_in_step = std::chrono::duration<double>(Clock::now() - *step_began_).count();
   return stats;
 }
 
 void Engine::stop() {
-  {
-    const std::lock_guard lock(mutex_);
-    stopping_ = true;
-    has_commands_.notify_one();
-  }
+  stop_within({});
   if (thread_.joinable()) thread_.join();
 }
 
+bool Engine::stop_within(Clock::duration time) {
+  std::unique_lock lock(mutex_);
+  stopping_ = true;
+  has_commands_.notify_one();
+  return has_stopped_.wait_for(lock, time, [&] { return stopped_; });
+}
+
 void Engine::run() {
+  const auto set_in_step = [&](bool in_step) {
+    const std::lock_guard lock(mutex_);
+    step_began_ = in_step ? std::optional(Clock::now()) : std::nullopt;
+    return !stopping_;
+  };
+  std::optional<std::string> failure;
   try {
-    while (take_commands()) {
-      step();
+    for (bool is_busy = false;;) {
+      obey(is_busy ? Clock::time_point{} : Clock::time_point::max());
+      if (!set_in_step(true)) break;
+      is_busy = loop_.step();
+      set_in_step(false);
       publish();
     }
-    while (!open_.empty()) cancel_open(open_.begin()->first);
-    while (!launched_.empty()) read_oldest_step();
+    obey({});
+    loop_.close();
     publish();
   } catch (const std::exception& error) {
-    publish(error.what());
+    failure = error.what();
   }
+  {
+    const std::lock_guard lock(mutex_);
+    failure_ = failure;
+    step_began_.reset();
+    stopping_ = stopped_ = true;
+    has_stopped_.notify_all();
+  }
+  if (failure) on_events_();
 }
 
-// Sleeps while there is nothing to do. False when it is time to stop.
-bool Engine::take_commands() {
+bool Engine::obey(Clock::time_point deadline) {
   std::unique_lock lock(mutex_);
-  has_commands_.wait(lock, [&] {
-    return stopping_ || !submitted_.empty() || !cancelled_.empty() || !open_.empty() || !launched_.empty();
-  });
-  for (SequencePtr& sequence : std::exchange(submitted_, {})) {
-    open_.emplace(sequence->request.id, sequence);
-    scheduler_.add(std::move(sequence));
+  if (deadline > Clock::now()) {
+    has_commands_.wait_until(lock, deadline, [&] { return stopping_ || !commands_.empty(); });
   }
-  for (const uint64_t id : std::exchange(cancelled_, {})) cancel_open(id);
-  step_began_ = Clock::now();
-  return !stopping_;
-}
-
-void Engine::step() {
-  Plan plan = scheduler_.plan();
-  const bool launches = !plan.empty();
-  if (!launches && launched_.empty() && !open_.empty()) fail<std::logic_error>("the scheduler cannot make progress");
-  publish();  // cancellations and admissions need not wait for the step
-  if (launches) {
-    launched_.push_back(runner_.launch(std::move(plan)));
-    ++totals_.steps;
-  }
-  if (launches ? std::ssize(launched_) == runner_.limits().steps_in_flight : !launched_.empty()) read_oldest_step();
-  const std::lock_guard lock(mutex_);
-  step_began_.reset();
-}
-
-void Engine::read_oldest_step() {
-  const LaunchedStep& step = launched_.front();
-  runner_.wait(step);
-  const int width = spec_.config.decoder.width;
-  for (const ExportedRows& rows : step.exported) rows.sequence->record_embeddings(rows.image, rows.values, width);
-  for (size_t row = 0; row < step.sampled.size(); ++row) {
-    const SequencePtr& sequence = step.sampled[row];
-    --sequence->unread_samples;
-    if (!sequence->finished) record(sequence, step.results[row], step.hidden + row * width);
-  }
-  launched_.pop_front();
-}
-
-void Engine::record(const SequencePtr& sequence, const Sampled& sampled, const float* hidden) {
-  const Request& request = sequence->request;
-  const Slot& state = sequence->state;
-  const int span_before = state.span_length;
-  sequence->record(sampled.token, hidden, spec_.config.decoder.width, vocabulary_);
-
-  Event event;
-  event.id = request.id;
-  event.sampled = sampled;
-  event.top_logprobs = request.params.top_logprobs;
-  if (state.generated == 1) {
-    event.cached_tokens = sequence->cached_tokens;
-    totals_.prompt_tokens += sequence->prompt_length();
-    totals_.cached_prompt_tokens += sequence->cached_tokens;
-  }
-  if (state.generated == request.max_tokens) event.finish = Finish::kLength;
-  if (!request.ignore_eos && is_eos(vocabulary_, sampled.token)) event.finish = Finish::kStop;
-  if (request.return_latents && feeds_back(state)) event.vector = sequence->latents.rbegin()->second;
-
-  const int ended_span = state.span_length == kNone ? span_before : event.finish ? state.span_length : 0;
-  if (request.return_latent_maps && ended_span > 0) event.maps = latent_maps(*sequence, ended_span);
-
-  if (event.finish) return finish(sequence, std::move(event));
-  events_.push_back(std::move(event));
-}
-
-void Engine::cancel_open(uint64_t id) {
-  const auto found = open_.find(id);
-  if (found == open_.end()) return;  // it finished first
-  Event event;
-  event.id = id;
-  event.finish = Finish::kCancelled;
-  finish(found->second, std::move(event));
-}
-
-void Engine::finish(SequencePtr sequence, Event event) {
-  sequence->finished = true;
-  scheduler_.remove(sequence);
-  open_.erase(event.id);
-  events_.push_back(std::move(event));
+  const std::vector<std::function<void()>> commands = std::exchange(commands_, {});
+  obeyed_samples_ = unpublished_samples_;
+  lock.unlock();
+  for (const auto& command : commands) command();
+  return !commands.empty();
 }
 
 // Gauges go out with the events, so whoever hears of an ending sees its pages freed.
-void Engine::publish(std::optional<std::string> failure) {
-  static_cast<SchedulerStats&>(totals_) = scheduler_.stats();
+void Engine::publish() {
+  std::vector<Event> events = loop_.take_events();
   std::unique_lock lock(mutex_);
-  published_ = totals_;
-  const bool wakes = failure || (outbox_.events.empty() && !events_.empty());
-  std::ranges::move(events_, std::back_inserter(outbox_.events));
-  events_.clear();
-  if (failure) {
-    outbox_.failure = std::move(failure);
-    stopping_ = true;
+  published_ = loop_.stats();
+  unpublished_samples_ -= std::exchange(obeyed_samples_, 0);
+  const bool wakes = outbox_.empty() && !events.empty();
+  for (Event& event : events) {
+    const uint64_t id = event.id;
+    if (outbox_.add(std::move(event))) loop_.set_behind(id, true);
   }
   lock.unlock();
   if (wakes) on_events_();

@@ -1,23 +1,17 @@
-// The thread that plans steps, runs them and reports what they produced. Its methods are safe from any thread, and
-// none waits for a step.
+// The thread that runs steps, and the commands and events that cross to and from it. Its methods are safe from any
+// thread, and none waits for a step.
 #pragma once
 
-#include <chrono>
 #include <condition_variable>
 #include <mutex>
 #include <thread>
 
-#include "engine/events.h"
-#include "engine/runner.h"
+#include "engine/outbox.h"
+#include "engine/step_loop.h"
 
 namespace swimbird {
 
-struct EngineStats : SchedulerStats {
-  int64_t steps = 0, prompt_tokens = 0, cached_prompt_tokens = 0;
-  double seconds_in_step = 0;
-};
-
-class Engine {
+class Engine : private StepLoop::Caller {
  public:
   // Loads the model, which takes a while. `on_events` is called on the engine's thread when take_events() has
   // something new, and must not block.
@@ -28,45 +22,42 @@ class Engine {
   const ModelSpec& spec() const { return spec_; }
   const Runner& runner() const { return runner_; }
 
-  // Ids must be distinct. Throws std::range_error on a request outside the limits.
+  // Ids must rise. These two throw std::range_error on what is outside the limits.
   void submit(Request request);
-  void cancel(uint64_t id);
+  void permit(uint64_t id, int sample, Permit permit);
+
+  void cancel(uint64_t id, std::optional<int> sample = std::nullopt);
+  void set_paused(uint64_t id, bool paused);
   EventBatch take_events();
   EngineStats stats() const;
 
   // Cancels what is open, and waits for the current step.
   void stop();
 
- private:
-  using Clock = std::chrono::steady_clock;
+  // The same, but false if the step takes longer than this.
+  bool stop_within(Clock::duration time);
 
+ private:
   void run();
-  bool take_commands();
-  void step();
-  void read_oldest_step();
-  void record(const SequencePtr& sequence, const Sampled& sampled, const float* hidden);
-  void finish(SequencePtr sequence, Event event);
-  void cancel_open(uint64_t id);
-  void publish(std::optional<std::string> failure = std::nullopt);
+  void send(std::function<void()> command);
+  bool obey(Clock::time_point deadline) override;
+  void publish() override;
 
   const ModelSpec spec_;
-  const Vocabulary vocabulary_;  // with the host's copy of the guide
   const std::function<void()> on_events_;
 
   // The engine thread's own.
   Runner runner_;
-  Scheduler scheduler_;
-  std::unordered_map<uint64_t, SequencePtr> open_;
-  std::deque<LaunchedStep> launched_;
-  std::vector<Event> events_;
-  EngineStats totals_;
+  StepLoop loop_;
 
   mutable std::mutex mutex_;  // guards the rest
-  std::condition_variable has_commands_;
-  std::vector<SequencePtr> submitted_;
-  std::vector<uint64_t> cancelled_;
-  bool stopping_ = false;
-  EventBatch outbox_;
+  std::condition_variable has_commands_, has_stopped_;
+  std::vector<std::function<void()>> commands_;
+  int unpublished_samples_ = 0;  // submitted, and not yet in `published_`
+  int obeyed_samples_ = 0;       // those of them that the loop has been given
+  bool stopping_ = false, stopped_ = false;
+  Outbox outbox_;
+  std::optional<std::string> failure_;
   EngineStats published_;
   std::optional<Clock::time_point> step_began_;
 

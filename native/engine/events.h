@@ -10,20 +10,27 @@ namespace swimbird {
 
 enum class Finish { kStop, kLength, kCancelled };
 
-// What happened to one sequence in one step. Its last event has `finish`.
+struct StartTimes {
+  double queue_seconds, encoder_seconds, prefill_seconds;
+};
+
+// What happened to one sample in one step. Its last event has `finish`.
 struct Event {
   uint64_t id = 0;
-  std::optional<Sampled> sampled;
+  int sample = 0;
+  std::optional<Sampled> sampled{};
   int top_logprobs = kNone;
-  std::optional<int> cached_tokens;
-  std::vector<float> vector;
-  std::optional<std::vector<std::vector<float>>> maps;
-  std::optional<Finish> finish;
+  std::optional<int> cached_tokens{};
+  std::optional<StartTimes> times{};
+  std::vector<float> vector{};
+  std::optional<std::vector<std::vector<float>>> maps{};
+  std::optional<Finish> finish{};
 };
 
 struct EventBatch {
   std::vector<Event> events;
-  std::optional<std::string> failure;  // the engine has died, and every open sequence with it
+  bool more = false;                   // further events are ready, and nobody will be told of them
+  std::optional<std::string> failure;  // the engine has died, and every open request with it
 };
 
 }  // namespace swimbird

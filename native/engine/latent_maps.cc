@@ -35,7 +35,7 @@ std::vector<std::vector<float>> latent_maps(const Sequence& sequence, int span_l
   }
 
   std::vector<std::vector<float>> maps;
-  for (const std::vector<Bf16>& embeddings : sequence.image_embeddings) {
+  for (const std::vector<Bf16>& embeddings : sequence.request->image_embeddings) {
     std::vector<float>& map = maps.emplace_back();
     for (size_t at = 0; at < embeddings.size(); at += direction.size())
       map.push_back(dot_with_unit(direction, &embeddings[at]));

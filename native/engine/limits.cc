@@ -12,6 +12,7 @@ namespace {
 constexpr int kUsualContext = 32768;
 constexpr int kLeastUsefulContext = 1024;
 constexpr int kMostImageTokens = 16384;
+constexpr int kLeastLaneTokens = 64;
 constexpr int kMostExportedTokens = 1024;  // 8 MiB of the 8B model's, which the host copies within a decode step
 constexpr int kMostKvTokens = 1 << 26;
 
@@ -44,7 +45,11 @@ Limits choose_limits(const EngineOptions& options, const ModelConfig& config, co
   limits.max_sequences = std::min(options.max_sequences.value_or(backend.max_sequences), limits.max_batch_tokens);
   limits.steps_in_flight = options.steps_in_flight.value_or(backend.steps_in_flight);
   limits.max_image_tokens = std::min(kMostImageTokens, limits.max_model_len);
-  limits.image_pool_pages = ceil_div(limits.max_image_tokens, kPageTokens) * (backend.kv_fills_memory ? 2 : 1);
+  limits.image_pool_pages = backend.kv_fills_memory ? ceil_div(limits.max_image_tokens, kPageTokens) : 0;
+  for (int tokens = limits.max_image_tokens; limits.lane_tokens.empty() || tokens >= kLeastLaneTokens; tokens /= 4) {
+    limits.lane_tokens.push_back(tokens);
+    limits.image_pool_pages += ceil_div(tokens, kPageTokens);
+  }
   limits.encoder_chunk_patches = round_up(kPatchesPerToken * limits.max_batch_tokens, kLeastEncoderChunk);
   limits.max_exported_tokens = std::min(kMostExportedTokens, limits.max_batch_tokens);
   return limits;

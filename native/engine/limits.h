@@ -18,6 +18,7 @@ struct Limits {
   int max_sequences;
   int steps_in_flight;
   int max_image_tokens;
+  std::vector<int> lane_tokens;  // the largest image that each of the encoder's lanes takes
   int image_pool_pages;
   int encoder_chunk_patches;
   int max_exported_tokens;  // the image embeddings that one step downloads

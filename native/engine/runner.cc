@@ -1,6 +1,7 @@
 #include "engine/runner.h"
 
 #include <algorithm>
+#include <utility>
 
 namespace swimbird {
 namespace {
@@ -20,6 +21,16 @@ class Parcel {
     bytes_.insert(bytes_.end(), first, first + values.size() * sizeof(T));
     bytes_.resize(round_up(bytes_.size(), kAlignment));
     return place;
+  }
+
+  RunList add_runs(const std::vector<Run>& runs, int most_single_row_runs) {
+    RunList list{add(runs), static_cast<int>(runs.size()), 0, 0, 1};
+    for (const Run& run : runs) {
+      list.rows += run.rows;
+      list.longest_run = std::max(list.longest_run, run.rows);
+      if (list.longest_run == 1 && list.single_row_runs < most_single_row_runs) ++list.single_row_runs;
+    }
+    return list;
   }
 
   void send(Backend& backend) const { backend.upload(destination_, bytes_.data(), bytes_.size()); }
@@ -43,8 +54,7 @@ Runner::Runner(std::unique_ptr<Backend> backend, const ModelSpec& spec, const En
       config_(spec.config.decoder),
       weights_(spec.config, spec.tensors, *backend_),
       limits_(choose_limits(options, spec.config, backend_->info())),
-      encoder_(spec.config, weights_.vision, limits_.max_image_tokens * kPatchesPerToken, limits_.encoder_chunk_patches,
-               *backend_, memory_),
+      encoder_(spec.config, weights_.vision, limits_.lane_tokens, limits_.encoder_chunk_patches, *backend_, memory_),
       decoder_(spec.config, weights_.decoder, limits_.max_batch_tokens, limits_.max_sequences, *backend_, memory_),
       slots_(spec, limits_.max_sequences, *backend_, memory_) {
   const size_t width = config_.width;
@@ -58,13 +68,12 @@ Runner::Runner(std::unique_ptr<Backend> backend, const ModelSpec& spec, const En
   weights_.load(progress);
   memory_.allocate(*backend_);
   decoder_.allocate_kv(limits_.kv_pages);
-  slots_.upload_guide(spec.guide);
   for (int step = 0; step < limits_.steps_in_flight; ++step) {
     host_results_.push_back({backend_->allocate_host(limits_.max_sequences * sizeof(Sampled)),
                              backend_->allocate_host(limits_.max_sequences * width * sizeof(float)),
                              backend_->allocate_host(limits_.max_exported_tokens * width * sizeof(Bf16))});
   }
-  backend_->wait(backend_->mark());
+  wait_until_idle();
 }
 
 WorkLimits Runner::work_limits() const {
@@ -81,34 +90,39 @@ size_t Runner::feature_values() const {
 }
 
 // Beside running streams, prefill and the encoder may each do as much as the back end says they will not notice.
-Scheduler Runner::make_scheduler() const {
-  const double flops = std::min(backend_->info().flops_beside_decode, limits_.max_batch_tokens * config_.row_flops());
-  const int rows = std::max(static_cast<int>(std::round(flops / config_.row_flops())), kLeastRowsBesideDecode);
-  return {{limits_.kv_pages, limits_.max_sequences, limits_.max_batch_tokens, rows, limits_.max_exported_tokens},
-          {encoder_.stages(), [this](int stage, int patches) { return encoder_.patch_flops(stage, patches); }, flops,
-           limits_.encoder_chunk_patches, limits_.image_pool_pages}};
+double Runner::flops_beside_decode() const {
+  return std::min(backend_->info().flops_beside_decode, limits_.max_batch_tokens * config_.row_flops());
 }
 
-LaunchedStep Runner::launch(Plan plan) {
-  const HostResults& host = host_results_[launches_++ % host_results_.size()];
-  for (const EncoderChunk& chunk : plan.encoder_chunks) encode(chunk);
-  std::vector<ExportedRows> exported = export_images(plan.exports, reinterpret_cast<Bf16*>(host.embeddings.get()));
-  for (const SequencePtr& sequence : plan.started) slots_.fill(*sequence);
-  if (!plan.rows.empty()) decode(plan);
+SchedulerLimits Runner::scheduler_limits() const {
+  const int rows = static_cast<int>(std::round(flops_beside_decode() / config_.row_flops()));
+  return {.kv_pages = limits_.kv_pages,
+          .max_sequences = limits_.max_sequences,
+          .max_rows = limits_.max_batch_tokens,
+          .rows_beside_decode = std::max(rows, kLeastRowsBesideDecode),
+          .max_exported_tokens = limits_.max_exported_tokens};
+}
 
-  if (const size_t outputs = plan.sampled.size()) {
-    backend_->download(host.results.get(), slots_.sampled(), outputs * sizeof(Sampled));
-    backend_->download(host.hidden.get(), decoder_.hidden(), outputs * config_.width * sizeof(float));
-  }
-  return {backend_->mark(), std::move(plan.sampled), std::move(exported),
-          reinterpret_cast<const Sampled*>(host.results.get()), reinterpret_cast<const float*>(host.hidden.get())};
+EncoderBudget Runner::encoder_budget() const {
+  return {.stages = encoder_.stages(),
+          .patch_flops = [this](int stage, int patches) { return encoder_.patch_flops(stage, patches); },
+          .step_flops = flops_beside_decode(),
+          .chunk_patches = limits_.encoder_chunk_patches,
+          .lane_tokens = limits_.lane_tokens,
+          .pool_pages = limits_.image_pool_pages};
+}
+
+void Runner::encode(const Plan& plan) {
+  for (const EncoderChunk& chunk : plan.encoder_chunks) encode(chunk);
+  export_images(plan.exports);
 }
 
 void Runner::encode(const EncoderChunk& chunk) {
-  if (chunk.begins) encoder_.begin(chunk.begins->pixels, chunk.begins->grid);
+  if (const PromptImage* image = chunk.begins)
+    return encoder_.begin(chunk.lane, image->pixels, image->grid, image->frames);
   const size_t width = config_.width;
   const int first = chunk.first_patch / kPatchesPerToken, end = first + chunk.patches / kPatchesPerToken;
-  encoder_.run(chunk.stage, chunk.first_patch, chunk.patches, [&](int feature, const Bf16* rows) {
+  encoder_.run(chunk.lane, chunk.stage, chunk.first_patch, chunk.patches, [&](int feature, const Bf16* rows) {
     chunk.image->for_each_stretch(first, end, [&](int token, int pool_row, int count) {
       backend_->copy(images_ + feature * feature_values() + pool_row * width, rows + (token - first) * width,
                      count * width * sizeof(Bf16));
@@ -116,34 +130,34 @@ void Runner::encode(const EncoderChunk& chunk) {
   });
 }
 
-std::vector<ExportedRows> Runner::export_images(const std::vector<ImageExport>& exports, Bf16* host) {
+void Runner::export_images(const std::vector<ImageExport>& exports) {
   const size_t width = config_.width;
-  std::vector<ExportedRows> exported;
+  auto* host = reinterpret_cast<Bf16*>(host_results().embeddings.get());
   for (const ImageExport& part : exports) {
-    exported.push_back({part.sequence, part.index, {host, part.tokens * width}});
+    exported_.push_back({part.request, part.index, {host, part.tokens * width}});
     part.image->for_each_stretch(part.first_token, part.first_token + part.tokens, [&](int, int pool_row, int count) {
       backend_->download(host, images_ + pool_row * width, count * width * sizeof(Bf16));
       host += count * width;
     });
   }
-  return exported;
 }
 
-void Runner::decode(const Plan& plan) {
+void Runner::forward(const Plan& plan) {
+  sampled_slots_ = plan.output_slots;
+  if (plan.rows.empty()) return;
+  for (const Output& output : plan.outputs) slots_.fill(*output.sequence);
   const size_t width = config_.width;
   for (size_t i = 0; i < plan.replayed.size(); ++i) {
     backend_->upload(replayed_ + i * width, plan.replayed[i], width * sizeof(float));
   }
-  const int rows = static_cast<int>(plan.rows.size()), outputs = static_cast<int>(plan.sampled.size());
-  const int longest_run = std::ranges::max(plan.runs, {}, &Run::rows).rows;
 
   // The page table goes last, so that among decode steps every address depends only on the number of rows.
   Parcel parcel(batch_);
-  const int32_t* output_slots = parcel.add(plan.output_slots);
+  parcel.add(sampled_slots_);
   const DecoderBatch batch{
       .rows = parcel.add(plan.rows),
-      .all = {parcel.add(plan.runs), static_cast<int>(plan.runs.size()), plan.decode_rows, rows, longest_run},
-      .outputs = {parcel.add(plan.output_runs), outputs, outputs, outputs, 1},
+      .all = parcel.add_runs(plan.runs, plan.decode_runs),
+      .outputs = parcel.add_runs(plan.output_runs, limits_.max_sequences),
       .output_rows = parcel.add(plan.output_rows),
       .page_table = parcel.add(plan.page_table),
       .has_images = std::ranges::any_of(plan.rows, [](const Row& row) { return row.source == Source::kImage; })};
@@ -151,13 +165,32 @@ void Runner::decode(const Plan& plan) {
 
   const auto enqueue = [&] {
     decoder_.run(batch, {images_, feature_values(), slots_.slots(), slots_.feedback(), replayed_});
-    if (outputs > 0) slots_.sample(decoder_.logits(), decoder_.hidden(), output_slots, outputs);
   };
-  if (rows == plan.decode_rows) {
-    backend_->replay(rows, enqueue);
+  if (batch.all.rows == plan.decode_rows && batch.all.longest_run == 1) {
+    backend_->replay(batch.all.rows, enqueue);
   } else {
     enqueue();
   }
+}
+
+Readback Runner::sample(std::vector<SampledRow> rows) {
+  const HostResults& host = host_results();
+  if (!rows.empty()) {
+    const size_t count = sampled_slots_.size();
+    std::vector<int32_t> slots(count, kNone);
+    for (const auto& [sequence, row] : rows) {
+      slots_.send_mask(*sequence);
+      slots[row] = sequence->held.slot;
+    }
+    if (slots != sampled_slots_) backend_->upload(batch_, slots.data(), count * sizeof(int32_t));
+    sampled_slots_ = std::move(slots);
+    slots_.sample(decoder_.logits(), decoder_.hidden(), reinterpret_cast<int32_t*>(batch_), static_cast<int>(count));
+    backend_->download(host.results.get(), slots_.sampled(), count * sizeof(Sampled));
+    backend_->download(host.hidden.get(), decoder_.hidden(), count * config_.width * sizeof(float));
+  }
+  ++readbacks_;
+  return {backend_->mark(), std::move(rows), std::exchange(exported_, {}),
+          reinterpret_cast<const Sampled*>(host.results.get()), reinterpret_cast<const float*>(host.hidden.get())};
 }
 
 }  // namespace swimbird

@@ -12,19 +12,24 @@
 
 namespace swimbird {
 
-// The next embeddings of one of a sequence's images.
+// The next embeddings of one of a request's images.
 struct ExportedRows {
-  SequencePtr sequence;
+  std::shared_ptr<OpenRequest> request;
   int image;
   std::span<const Bf16> values;
 };
 
-// A step on its way. Its results stay valid until steps_in_flight more are launched.
-struct LaunchedStep {
+struct SampledRow {
+  SequencePtr sequence;
+  int row;  // of logits
+};
+
+// Results on their way to the host. They stay valid until steps_in_flight more are launched.
+struct Readback {
   uint64_t mark;
-  std::vector<SequencePtr> sampled;
+  std::vector<SampledRow> sampled;
   std::vector<ExportedRows> exported;
-  const Sampled* results;
+  const Sampled* results;  // by row, like `hidden`
   const float* hidden;
 };
 
@@ -33,13 +38,20 @@ class Runner {
   Runner(std::unique_ptr<Backend> backend, const ModelSpec& spec, const EngineOptions& options,
          const LoadProgress& progress);
 
-  const BackendInfo& backend_info() const { return backend_->info(); }
+  const Backend& backend() const { return *backend_; }
   const Limits& limits() const { return limits_; }
   const MemoryUse& memory_use() const { return memory_use_; }
-  Scheduler make_scheduler() const;
+  SchedulerLimits scheduler_limits() const;
+  EncoderBudget encoder_budget() const;
 
-  LaunchedStep launch(Plan plan);
-  void wait(const LaunchedStep& step) { backend_->wait(step.mark); }
+  // A step calls these in order. It may sample several times, each sequence's rows in order, and the first readback
+  // also brings the step's exports.
+  void encode(const Plan& plan);
+  void forward(const Plan& plan);
+  Readback sample(std::vector<SampledRow> rows);
+
+  void wait(const Readback& readback) { backend_->wait(readback.mark); }
+  void wait_until_idle() { backend_->wait(backend_->mark()); }
 
  private:
   struct HostResults {
@@ -48,9 +60,10 @@ class Runner {
 
   WorkLimits work_limits() const;
   size_t feature_values() const;
+  double flops_beside_decode() const;
+  const HostResults& host_results() const { return host_results_[readbacks_ % host_results_.size()]; }
   void encode(const EncoderChunk& chunk);
-  std::vector<ExportedRows> export_images(const std::vector<ImageExport>& exports, Bf16* host);
-  void decode(const Plan& plan);
+  void export_images(const std::vector<ImageExport>& exports);
 
   const std::unique_ptr<Backend> backend_;  // first, so that it outlives its memory
   const DecoderConfig config_;
@@ -66,7 +79,11 @@ class Runner {
   float* replayed_;
   std::byte* batch_;  // a step's rows, runs and tables, which cross in one copy
   std::vector<HostResults> host_results_;
-  uint64_t launches_ = 0;
+  uint64_t readbacks_ = 0;
+
+  // Of the step under way.
+  std::vector<ExportedRows> exported_;
+  std::vector<int32_t> sampled_slots_;  // for each row of logits; a copy of what `batch_` starts with
 };
 
 }  // namespace swimbird

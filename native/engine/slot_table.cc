@@ -1,48 +1,52 @@
 #include "engine/slot_table.h"
 
+#include <utility>
+
 namespace swimbird {
 
 SlotTable::SlotTable(const ModelSpec& spec, int slots, Backend& backend, MemoryPlan& memory)
     : vocabulary_(spec.vocabulary), width_(spec.config.decoder.width), backend_(backend) {
   const size_t count = slots;
-  memory.add(guide_, spec.guide.size());
   memory.add(slots_, count);
   memory.add(feedback_, count * width_);
   memory.add(bias_, count * vocabulary_.size);
   memory.add(history_, count * vocabulary_.size);
+  memory.add(masks_, count * mask_words(vocabulary_.size));
   memory.add(sampled_, count);
 }
 
-void SlotTable::upload_guide(const std::vector<uint8_t>& guide) {
-  if (!guide.empty()) backend_.upload(guide_, guide.data(), guide.size());
-  vocabulary_.guide = guide_;
-}
-
-void SlotTable::fill(const Sequence& sequence) {
-  const size_t slot = sequence.residency.slot, size = vocabulary_.size;
+void SlotTable::fill(Sequence& sequence) {
+  if (std::exchange(sequence.held.slot_is_filled, true)) return;
+  const size_t slot = sequence.held.slot, size = vocabulary_.size;
   backend_.upload(slots_ + slot, &sequence.state, sizeof(Slot));
+  sequence.held.mask_is_sent = !sequence.mask;
+  if (feeds_back(sequence.state)) {
+    backend_.upload(feedback_ + slot * width_, sequence.latents.rbegin()->second.data(), width_ * sizeof(float));
+  }
   if (sequence.state.params.has_bias) {
     std::vector<float> bias(size);
-    for (const auto& [token, value] : sequence.request.logit_bias) bias[token] = value;
+    for (const auto& [token, value] : sequence.request->logit_bias) bias[token] = value;
     backend_.upload(bias_ + slot * size, bias.data(), size * sizeof(float));
   }
   if (has_penalties(sequence.state.params)) {
     std::vector<uint16_t> history(size);
-    for (int index = 0; index < sequence.length(); ++index) {
-      uint16_t& entry = history[sequence.tokens[index]];
-      if (index < sequence.prompt_length()) {
-        entry = kInPrompt;
-      } else {
-        count_generated(entry);
-      }
-    }
+    for (const int32_t token : sequence.request->prompt) history[token] = kInPrompt;
+    for (const int32_t token : sequence.reply) count_generated(history[token]);
     backend_.upload(history_ + slot * size, history.data(), size * sizeof(uint16_t));
   }
 }
 
-void SlotTable::sample(float* logits, const float* hidden, const int32_t* slot_indices, int count) {
-  backend_.run(
-      Sample{logits, hidden, slot_indices, count, width_, vocabulary_, slots_, history_, bias_, feedback_, sampled_});
+// The rest of the host's copy of the slot may be a step behind.
+void SlotTable::send_mask(Sequence& sequence) {
+  if (std::exchange(sequence.held.mask_is_sent, true)) return;
+  const size_t slot = sequence.held.slot, words = mask_words(vocabulary_.size);
+  backend_.upload(&slots_[slot].masking, &sequence.state.masking, sizeof(Masking));
+  if (sequence.mask) backend_.upload(masks_ + slot * words, sequence.mask->data(), words * sizeof(uint32_t));
+}
+
+void SlotTable::sample(const float* logits, const float* hidden, const int32_t* slot_indices, int count) {
+  backend_.run(Sample{logits, hidden, slot_indices, count, width_, vocabulary_, slots_, history_, bias_, feedback_,
+                      sampled_, masks_});
 }
 
 }  // namespace swimbird

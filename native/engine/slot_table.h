@@ -1,4 +1,4 @@
-// The device's record of each decoding sequence. Once a slot is filled, its steps need nothing from the host.
+// The device's record of each decoding sequence. Once a slot is filled, its steps need only masks from the host.
 #pragma once
 
 #include "engine/model_spec.h"
@@ -11,22 +11,24 @@ class SlotTable {
  public:
   SlotTable(const ModelSpec& spec, int slots, Backend& backend, MemoryPlan& memory);
 
-  void upload_guide(const std::vector<uint8_t>& guide);
-  void fill(const Sequence& sequence);
-  void sample(float* logits, const float* hidden, const int32_t* slot_indices, int count);
+  // Each uploads only what the device lacks. Masks come after the forward pass is launched, and may come late.
+  void fill(Sequence& sequence);
+  void send_mask(Sequence& sequence);
+
+  void sample(const float* logits, const float* hidden, const int32_t* slot_indices, int count);
 
   const Slot* slots() const { return slots_; }
   const float* feedback() const { return feedback_; }
   const Sampled* sampled() const { return sampled_; }
 
  private:
-  Vocabulary vocabulary_;
+  const Vocabulary vocabulary_;
   const int width_;
   Backend& backend_;
-  uint8_t* guide_;
   Slot* slots_;
   float *feedback_, *bias_;
   uint16_t* history_;
+  uint32_t* masks_;
   Sampled* sampled_;
 };
 

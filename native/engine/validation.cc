@@ -1,6 +1,7 @@
 #include "engine/validation.h"
 
 #include <algorithm>
+#include <functional>
 
 #include "base/error.h"
 
@@ -11,7 +12,11 @@ void require(bool holds, const char* rule) {
   if (!holds) fail<std::range_error>(rule);
 }
 
-void validate_images(const Request& request, const Limits& limits) {
+bool are_tokens(const std::vector<int32_t>& tokens, int vocabulary) {
+  return std::ranges::all_of(tokens, [&](int32_t token) { return token >= 0 && token < vocabulary; });
+}
+
+void validate_images(const Request& request, const VisionConfig& vision, const Limits& limits) {
   int64_t free_from = 0;
   for (const PromptImage& image : request.images) {
     const PatchGrid grid = image.grid;
@@ -19,6 +24,8 @@ void validate_images(const Request& request, const Limits& limits) {
             "an image's sides must be multiples of twice the patch size");
     require(int64_t{grid.rows} * grid.columns <= limits.max_image_tokens * kPatchesPerToken,
             "an image has more tokens than maxImageTokens");
+    require(image.frames == 1 || image.frames == vision.temporal_patch_size,
+            "an image must have 1 frame, or temporalPatchSize");
     require(image.offset >= free_from, "images must be in order and must not overlap");
     free_from = int64_t{image.offset} + image.tokens();
     require(free_from < std::ssize(request.prompt), "an image must end before the prompt does");
@@ -40,33 +47,39 @@ void validate_sampling(const SamplingParams& params, int vocabulary) {
 
 }  // namespace
 
-void validate_vocabulary(const ModelSpec& spec) {
-  const Vocabulary& vocabulary = spec.vocabulary;
+void validate_vocabulary(const Vocabulary& vocabulary) {
   for (const int32_t token : {vocabulary.latent_start, vocabulary.latent_step, vocabulary.latent_end}) {
     if (vocabulary.latent_start != kNone && (token < 0 || token >= vocabulary.size)) {
       fail("config.json: latent token ", token, " is outside the ", vocabulary.size, " rows of the embedding table");
     }
   }
-  const auto is_state = [states = spec.guide_states()](uint8_t next) {
-    return next < states || next == kGuideForbidden;
-  };
-  require(spec.guide.size() % vocabulary.size == 0 && std::ranges::all_of(spec.guide, is_state),
-          "the guide must have a row for each state that it names");
+}
+
+void validate_permit(const Permit& permit, int vocabulary) {
+  require(permit.steps >= 1, "a permit's steps must be 1 or more");
+  require(are_tokens(permit.draft, vocabulary), "a permit's draft has a token outside the vocabulary");
+  if (!permit.mask) return;
+  const Mask& mask = *permit.mask;
+  require(mask.size() == mask_words(vocabulary), "a mask must have a word for every 32 tokens of the vocabulary");
+  const bool last_allows = mask.back() << (32 * mask.size() - vocabulary) != 0;
+  require(last_allows || std::any_of(mask.begin(), mask.end() - 1, std::identity()), "a mask must allow some token");
 }
 
 void validate_request(const Request& request, const ModelSpec& spec, const Limits& limits) {
-  const auto is_token = [&](int32_t token) { return token >= 0 && token < spec.vocabulary.size; };
+  const int vocabulary = spec.vocabulary.size;
   require(!request.prompt.empty(), "the prompt is empty");
-  require(std::ranges::all_of(request.prompt, is_token), "the prompt has a token outside the vocabulary");
+  require(are_tokens(request.prompt, vocabulary), "the prompt has a token outside the vocabulary");
   require(request.max_tokens >= 1, "maxTokens must be 1 or more");
   require(std::ssize(request.prompt) + request.max_tokens <= limits.max_model_len,
           "the prompt and maxTokens together exceed maxModelLen");
-  require(request.guide_state >= kNone && request.guide_state < spec.guide_states(), "the guide has no such state");
+  require(!request.seeds.empty(), "a request needs a seed for each sample");
   for (const auto& [token, bias] : request.logit_bias) {
-    require(is_token(token) && std::isfinite(bias), "logitBias takes tokens of the vocabulary and finite values");
+    require(token >= 0 && token < vocabulary && std::isfinite(bias),
+            "logitBias takes tokens of the vocabulary and finite values");
   }
-  validate_sampling(request.params, spec.vocabulary.size);
-  validate_images(request, limits);
+  validate_permit(request.permit, vocabulary);
+  validate_sampling(request.params, vocabulary);
+  validate_images(request, spec.config.vision, limits);
 }
 
 }  // namespace swimbird

@@ -7,9 +7,10 @@
 
 namespace swimbird {
 
-void validate_vocabulary(const ModelSpec& spec);
+void validate_vocabulary(const Vocabulary& vocabulary);
 
-// Throws std::range_error.
+// These throw std::range_error.
+void validate_permit(const Permit& permit, int vocabulary);
 void validate_request(const Request& request, const ModelSpec& spec, const Limits& limits);
 
 }  // namespace swimbird

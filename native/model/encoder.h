@@ -1,5 +1,6 @@
 // The vision encoder, as work that can stop after any chunk of patches. Each block has two stages: the first
-// stores every patch's key and value, and the second attends to them and runs the MLP.
+// stores every patch's key and value, and the second attends to them and runs the MLP. Each lane has scratch
+// for one image, so several can be under way.
 #pragma once
 
 #include "model/memory_plan.h"
@@ -12,43 +13,53 @@ class Encoder {
   // Takes one feature of a chunk's image tokens, as [token][decoder width].
   using Output = std::function<void(int feature, const Bf16* rows)>;
 
-  Encoder(const ModelConfig& config, const VisionWeights& weights, int max_patches, int chunk_patches, Backend& backend,
-          MemoryPlan& memory);
+  Encoder(const ModelConfig& config, const VisionWeights& weights, const std::vector<int>& lane_tokens,
+          int chunk_patches, Backend& backend, MemoryPlan& memory);
 
   int stages() const { return 2 * config_.blocks; }
   double patch_flops(int stage, int patches) const;
   void widen(WorkLimits& limits) const;
 
-  void begin(const uint8_t* pixels, PatchGrid grid);
+  void begin(int lane, const uint8_t* pixels, PatchGrid grid, int frames);
 
   // Stages run in order, each over every patch. Chunks hold whole image tokens.
-  void run(int stage, int first, int count, const Output& output);
+  void run(int lane, int stage, int first, int count, const Output& output);
 
  private:
-  void embed(int first, int count);
-  void store_keys(const VisionBlock& block, int first, int count);
-  void attend(const VisionBlock& block, int first, int count);
-  void merge(int feature, int first, int count, const Output& output);
-  void normalize(const NormWeights& norm, int first, int rows, int width);
+  struct Lane {
+    PatchGrid grid;
+    int frames;
+    uint8_t* pixels;
+    Row* rows;
+    float* residual;
+    Bf16* queries;
+    std::byte* kv;
 
-  float* residual(int patch) const { return residual_ + static_cast<size_t>(patch) * config_.width; }
-  Bf16* queries(int patch) const { return queries_ + static_cast<size_t>(patch) * config_.width; }
-  KvCache cache() const { return {kv_, ceil_div(patches(), kPageTokens), config_.head_shape()}; }
-  int patches() const { return grid_.rows * grid_.columns; }
+    int patches() const { return grid.rows * grid.columns; }
+  };
+
+  // Some patches of a lane's image.
+  struct Chunk {
+    const Lane& lane;
+    int first, count;
+    float* residual;
+    Bf16* queries;
+    KvCache cache;
+  };
+
+  void embed(const Chunk& chunk);
+  void store_keys(const VisionBlock& block, const Chunk& chunk);
+  void attend(const VisionBlock& block, const Chunk& chunk);
+  void run_mlp(const VisionBlock& block, const Chunk& chunk);
+  void merge(int feature, const Chunk& chunk, const Output& output);
+  void normalize(const NormWeights& norm, const float* residual, int rows, int width);
 
   const VisionConfig config_;
   const VisionWeights& weights_;
   const int chunk_patches_;
   const size_t wide_values_;
   Backend& backend_;
-  PatchGrid grid_{};
-
-  // For the whole image.
-  uint8_t* pixels_;
-  Row* rows_;
-  float* residual_;
-  Bf16* queries_;
-  std::byte* kv_;
+  std::vector<Lane> lanes_;
 
   // For one chunk.
   Run* run_;

@@ -86,21 +86,28 @@ void TensorTable::list_vision(const VisionConfig& config, int decoder_width) {
   }
 }
 
-// A still image fills every time slice, so the slices' weights are summed.
+// The checkpoint has a time slice of weights for each frame. A still image fills every slice, so it gets their sum.
 void TensorTable::list_patch_embedding(const VisionConfig& config) {
-  const std::string name = "model.visual.patch_embed.proj.weight";
+  const std::string name = "model.visual.patch_embed.proj.";
   const int slices = config.temporal_patch_size, area = config.patch_size * config.patch_size;
-  reader_.expect(name, {config.width, kChannels, slices, config.patch_size, config.patch_size});
-  add_matrix(vision.patch_embedding, {config.width, config.patch_values()}, [=, this](int first, int count, Bf16* out) {
-    std::vector<float> stored(static_cast<size_t>(count) * kChannels * slices * area);
-    reader_.read(name, int64_t{first} * kChannels * slices * area, stored.size(), stored.data());
-    for (size_t i = 0; i < stored.size() / slices; ++i) {
-      float sum = 0;
-      for (int slice = 0; slice < slices; ++slice) sum += stored[(i / area * slices + slice) * area + i % area];
-      out[i] = to_bf16(sum);
-    }
-  });
-  add_floats(vision.patch_embedding.bias, "model.visual.patch_embed.proj.bias", {config.width});
+  reader_.expect(name + "weight", {config.width, kChannels, slices, config.patch_size, config.patch_size});
+  const auto add_sum = [&](Dense& to, int first_slice, int end_slice) {
+    add_matrix(to, {config.width, config.patch_values()}, [=, this](int first, int count, Bf16* out) {
+      std::vector<float> stored(static_cast<size_t>(count) * kChannels * slices * area);
+      reader_.read(name + "weight", int64_t{first} * kChannels * slices * area, stored.size(), stored.data());
+      for (size_t i = 0; i < stored.size() / slices; ++i) {
+        float sum = 0;
+        for (int slice = first_slice; slice < end_slice; ++slice) {
+          sum += stored[(i / area * slices + slice) * area + i % area];
+        }
+        out[i] = to_bf16(sum);
+      }
+    });
+    if (first_slice == 0) add_floats(to.bias, name + "bias", {config.width});
+  };
+  add_sum(vision.patch_embedding, 0, slices);
+  vision.frame_embeddings.resize(slices);
+  for (int slice = 0; slice < slices; ++slice) add_sum(vision.frame_embeddings[slice], slice, slice + 1);
 }
 
 void TensorTable::add(size_t bytes, std::function<void()> load) {

@@ -44,7 +44,8 @@ struct Merger {
 };
 
 struct VisionWeights {
-  Dense patch_embedding;
+  Dense patch_embedding;                // of a still image
+  std::vector<Dense> frame_embeddings;  // of each frame of a video's; the first has the bias
   float* position_grid = nullptr;
   std::vector<VisionBlock> blocks;
   std::vector<Merger> mergers;  // one for each feature

@@ -5,7 +5,7 @@
 namespace swimbird {
 namespace {
 
-bool is_unheld(const EncodedImagePtr& image) { return image.use_count() == 1; }
+bool is_unheld(const PooledImagePtr& image) { return image->holders == 0; }
 
 }  // namespace
 
@@ -13,17 +13,17 @@ ImageCache::ImageCache(int pages) : most_tails_(pages / 8) {
   for (int32_t page = 0; page < pages; ++page) free_.insert(free_.end(), page);
 }
 
-EncodedImagePtr ImageCache::find(const std::string& key, int first_token) {
+PooledImagePtr ImageCache::find(const std::string& key, int first_token) {
   const auto found = places_.find(key);
   if (found == places_.end()) return nullptr;
-  const EncodedImagePtr& image = *found->second;
+  const PooledImagePtr& image = *found->second;
   if (first_token < image->first_kept_page * kPageTokens) return nullptr;
   Order& order = order_of(*image);
   order.splice(order.end(), order, found->second);
   return image;
 }
 
-EncodedImagePtr ImageCache::reserve(const std::string& key, int tokens) {
+PooledImagePtr ImageCache::reserve(const std::string& key, int tokens) {
   if (const auto tail = places_.find(key); tail != places_.end()) {
     if (!is_unheld(*tail->second)) return nullptr;
     erase(**tail->second);
@@ -34,13 +34,13 @@ EncodedImagePtr ImageCache::reserve(const std::string& key, int tokens) {
     if (!evict_from(tails_first ? tails_ : whole_) && !evict_from(tails_first ? whole_ : tails_)) return nullptr;
   }
   const auto end = std::next(free_.begin(), static_cast<ptrdiff_t>(pages));
-  auto image = std::make_shared<EncodedImage>(EncodedImage{key, tokens, {free_.begin(), end}});
+  auto image = std::make_shared<PooledImage>(PooledImage{key, tokens, {free_.begin(), end}});
   free_.erase(free_.begin(), end);
   places_[key] = whole_.insert(whole_.end(), image);
   return image;
 }
 
-void ImageCache::erase(const EncodedImage& image) {
+void ImageCache::erase(const PooledImage& image) {
   free_pages(image, static_cast<int>(image.pages.size()));
   order_of(image).erase(places_.extract(image.key).mapped());
 }
@@ -48,7 +48,7 @@ void ImageCache::erase(const EncodedImage& image) {
 bool ImageCache::evict_from(Order& order) {
   const auto oldest = std::ranges::find_if(order, is_unheld);
   if (oldest == order.end()) return false;
-  EncodedImage& image = **oldest;
+  PooledImage& image = **oldest;
   const int tail_page = std::max(image.tokens - kPageTokens, 0) / kPageTokens;
   if (tail_page == image.first_kept_page) {
     erase(image);
@@ -60,7 +60,7 @@ bool ImageCache::evict_from(Order& order) {
   return true;
 }
 
-void ImageCache::free_pages(const EncodedImage& image, int end) {
+void ImageCache::free_pages(const PooledImage& image, int end) {
   free_.insert(image.pages.begin() + image.first_kept_page, image.pages.begin() + end);
 }
 

@@ -4,6 +4,7 @@
 // rows. An evicted image therefore leaves its tail behind, and that question skips the encoder all the same.
 #pragma once
 
+#include <algorithm>
 #include <list>
 #include <memory>
 #include <set>
@@ -15,12 +16,13 @@
 
 namespace swimbird {
 
-struct EncodedImage {
+struct PooledImage {
   std::string key;
   int tokens;
   std::vector<int32_t> pages;  // of kPageTokens rows; those before first_kept_page are gone
   int first_kept_page = 0;
   bool ready = false;
+  int holders = 0;
 
   int32_t pool_row(int token) const { return pages[token / kPageTokens] * kPageTokens + token % kPageTokens; }
 
@@ -35,27 +37,46 @@ struct EncodedImage {
   }
 };
 
-// Holding an image keeps it from being evicted.
-using EncodedImagePtr = std::shared_ptr<EncodedImage>;
+using PooledImagePtr = std::shared_ptr<PooledImage>;
+
+// Keeps an image from being evicted, or its encoding from being given up.
+class ImageHold {
+ public:
+  explicit ImageHold(PooledImagePtr image) : image_(std::move(image)) { ++image_->holders; }
+  ImageHold(const ImageHold&) = delete;
+  ImageHold& operator=(const ImageHold&) = delete;
+  ~ImageHold() { --image_->holders; }
+
+  const PooledImagePtr& get() const { return image_; }
+  const PooledImage* operator->() const { return image_.get(); }
+
+ private:
+  const PooledImagePtr image_;
+};
 
 class ImageCache {
  public:
   explicit ImageCache(int pages);
 
   // The image, if its rows from `first_token` on are there or on their way.
-  EncodedImagePtr find(const std::string& key, int first_token);
+  PooledImagePtr find(const std::string& key, int first_token);
 
   // Makes room for an image to be encoded. Null if the images in use leave too little.
-  EncodedImagePtr reserve(const std::string& key, int tokens);
+  PooledImagePtr reserve(const std::string& key, int tokens);
 
-  void erase(const EncodedImage& image);
+  void erase(const PooledImage& image);
+
+  template <class Test>
+  bool any_held(const Test& test) const {
+    return std::ranges::any_of(whole_, [&](const PooledImagePtr& image) { return image->holders > 0 && test(*image); });
+  }
 
  private:
-  using Order = std::list<EncodedImagePtr>;  // least recently used first
+  using Order = std::list<PooledImagePtr>;  // least recently used first
 
-  Order& order_of(const EncodedImage& image) { return image.first_kept_page > 0 ? tails_ : whole_; }
+  Order& order_of(const PooledImage& image) { return image.first_kept_page > 0 ? tails_ : whole_; }
   bool evict_from(Order& order);
-  void free_pages(const EncodedImage& image, int end);
+  void free_pages(const PooledImage& image, int end);
 
   const size_t most_tails_;
   std::set<int32_t> free_;  // ordered, so that an image's rows tend to be consecutive

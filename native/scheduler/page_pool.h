@@ -23,8 +23,9 @@ class PagePool {
 
   explicit PagePool(int pages);
 
+  int size() const { return static_cast<int>(pages_.size()); }
   int available() const { return static_cast<int>(free_.size() + idle_.size()); }
-  int used() const { return static_cast<int>(pages_.size()) - available(); }
+  int used() const { return size() - available(); }
   int idle() const { return static_cast<int>(idle_.size()); }
 
   // Evicts the least recently used cached page if none is free. One must be available.

@@ -6,202 +6,167 @@
 namespace swimbird {
 namespace {
 
-// The pages that the rest of its prefill will take.
-int promised_pages(const Sequence& sequence) {
-  const Sequence::Residency& held = sequence.residency;
-  return held.decoding ? 0 : ceil_div(sequence.length(), kPageTokens) - static_cast<int>(held.pages.size());
-}
+bool is_in_prefill(const SequencePtr& sequence) { return sequence->status == Status::kPrefilling; }
 
-bool needs_page(const Sequence& sequence) {
-  return sequence.residency.computed == static_cast<int>(sequence.residency.pages.size()) * kPageTokens;
+// The rows that its prefill could take now. They stop at an image that is not ready, and at the end of one that is
+// not yet all exported, so that no span can end before the host has the embeddings for its maps.
+int ready_rows(const Sequence& sequence) {
+  const OpenRequest& request = *sequence.request;
+  const Sequence::Holdings& held = sequence.held;
+  for (int index = 0; index < std::ssize(request.images); ++index) {
+    const PromptImage& image = request.images[index];
+    const auto hold = held.images.find(index);
+    const bool is_ready = hold != held.images.end() && hold->second->ready;
+    if (image.end() > held.computed && !is_ready) return std::max(image.offset - held.computed, 0);
+    if (request.exported_tokens[index] < image.tokens()) return std::max(image.end() - held.computed, 0);
+  }
+  return sequence.length() - held.computed;
 }
 
 }  // namespace
 
 Scheduler::Scheduler(SchedulerLimits limits, EncoderBudget encoder)
-    : limits_(limits), pool_(limits.kv_pages), encoder_(std::move(encoder)) {
-  for (int slot = limits.max_sequences - 1; slot >= 0; --slot) free_slots_.push_back(slot);
-}
-
-void Scheduler::remove(const SequencePtr& sequence) {
-  if (std::erase(running_, sequence) == 0) std::erase(waiting_, sequence);
-  evict(*sequence);
-}
+    : limits_(limits), pool_(limits.kv_pages), encoder_(std::move(encoder)), roster_(limits.max_sequences, pool_) {}
 
 SchedulerStats Scheduler::stats() const {
-  return {static_cast<int>(waiting_.size()),
-          static_cast<int>(running_.size()),
-          pool_.used(),
-          pool_.idle(),
-          preemptions_,
-          encoder_.images_encoded(),
-          encoder_.cache_hits()};
+  return {.waiting = roster_.unseated(),
+          .running = static_cast<int>(roster_.seated().size()),
+          .kv_pages_used = pool_.used(),
+          .kv_pages_cached = pool_.idle(),
+          .preemptions = roster_.evictions(),
+          .images_encoded = encoder_.images_encoded(),
+          .image_cache_hits = encoder_.cache_hits()};
+}
+
+const std::vector<SequencePtr>& Scheduler::begin_step() {
+  roster_.assign();
+  for (const SequencePtr& sequence : roster_.seated()) {
+    if (Roster::wants_decode_row(*sequence)) decoding_.push_back(sequence);
+  }
+  return decoding_;
+}
+
+bool Scheduler::is_prefilling() const { return std::ranges::any_of(roster_.seated(), is_in_prefill); }
+
+// A draft is never worth evicting anybody for.
+int Scheduler::make_room_for_draft(Sequence& sequence, int tokens) {
+  const int first = sequence.held.computed + 1;
+  const int64_t entries = (std::ssize(sequence.held.pages) + roster_.spare_pages()) * kPageTokens;
+  tokens = static_cast<int>(std::min<int64_t>({tokens, sequence.steps_left() - 1, entries - first}));
+  extend_pages(sequence, first + tokens, pool_);
+  return tokens;
 }
 
 Plan Scheduler::plan() {
   Plan plan;
-  plan_decode(plan);
-  admit();
-  encoder_.begin_step();
-  const int most_rows = std::min(
-      limits_.max_rows, plan.decode_rows > 0 ? plan.decode_rows + limits_.rows_beside_decode : limits_.max_rows);
-  for (const SequencePtr& sequence : running_) {
-    const int rows_left = most_rows - static_cast<int>(plan.rows.size());
-    if (!sequence->residency.decoding && rows_left > 0) plan_prefill(sequence, rows_left, plan);
-  }
+  // Runs of one row go first, where a GPU has a kernel for them.
+  std::ranges::stable_partition(decoding_, [](const SequencePtr& sequence) { return sequence->draft.empty(); });
+  for (const SequencePtr& sequence : decoding_) plan_decode(sequence, plan);
+  plan.decode_runs = static_cast<int>(std::exchange(decoding_, {}).size());
+  plan.decode_rows = static_cast<int>(plan.rows.size());
+
+  std::vector<SequencePtr> prefilling;
+  std::ranges::copy_if(roster_.seated(), std::back_inserter(prefilling), is_in_prefill);
+  plan_images(prefilling, plan);
+  const int rows = limits_.max_rows - plan.decode_rows;
+  share_prefill_rows(std::move(prefilling), plan.decode_rows > 0 ? std::min(rows, limits_.rows_beside_decode) : rows,
+                     plan);
   return plan;
 }
 
 // Text and latent steps both take one row and one KV entry, so a step is planned before the last one is read.
-void Scheduler::plan_decode(Plan& plan) {
-  for (size_t i = 0; i < running_.size(); ++i) {
-    const SequencePtr sequence = running_[i];
-    if (!sequence->residency.decoding) continue;
-    if (sequence->state.generated + sequence->unread_samples == sequence->request.max_tokens) continue;
-    while (i < running_.size() && needs_page(*sequence) && unpromised_pages() <= 0) preempt_youngest();
-    if (i == running_.size()) break;
-    add_row(*sequence, Source::kSlot, sequence->residency.slot, plan);
-    add_run(sequence, 1, true, plan);
-  }
-  plan.decode_rows = static_cast<int>(plan.rows.size());
+void Scheduler::plan_decode(const SequencePtr& sequence, Plan& plan) {
+  int entry = sequence->held.computed;
+  plan.add_row(*sequence, entry++, Source::kSlot, sequence->held.slot);
+  for (const int32_t token : sequence->draft) plan.add_row(*sequence, entry++, Source::kToken, token);
+  const int rows = entry - sequence->held.computed;
+  close_run(sequence, rows, rows, plan);
 }
 
-// A sequence starts only when its whole prefill fits, so prefills never wait on each other's pages.
-void Scheduler::admit() {
-  while (!waiting_.empty() && !free_slots_.empty() && waiting_.front()->unread_samples == 0) {
-    Sequence& sequence = *waiting_.front();
-    sequence.cached_tokens = 0;
-    reuse_prefix(sequence);
-    if (promised_pages(sequence) > unpromised_pages()) return evict(sequence);
-    sequence.residency.slot = free_slots_.back();
-    free_slots_.pop_back();
-    running_.push_back(std::move(waiting_.front()));
-    waiting_.pop_front();
+void Scheduler::plan_images(const std::vector<SequencePtr>& prefilling, Plan& plan) {
+  for (const SequencePtr& sequence : prefilling) reuse_prefix(*sequence, pool_);
+  encoder_.plan(prefilling, limits_.max_rows, plan);
+  for (const SequencePtr& sequence : prefilling) {
+    plan_exports(*sequence, plan);
+    const auto was_encoded_now = [&](const auto& hold) {
+      return hold.second->ready && std::ranges::count(plan.encoder_chunks, hold.second.get(), &EncoderChunk::image) > 0;
+    };
+    if (std::ranges::any_of(sequence->held.images, was_encoded_now)) plan.encoded_for.push_back(sequence->request);
   }
 }
 
-void Scheduler::plan_prefill(const SequencePtr& sequence, int most_rows, Plan& plan) {
-  reuse_prefix(*sequence);  // again, because an older sequence may just have planned the same prompt
-  const int first = sequence->residency.computed;
-  std::map<int, const EncodedImage*> images;
-  const int end = obtain_images(sequence, std::min(first + most_rows, sequence->length()), images, plan);
-  if (end == first) return;
-
-  for (int index = first; index < end; ++index) {
-    if (const int image = sequence->image_at(index); image != kNone) {
-      add_row(*sequence, Source::kImage, images.at(image)->pool_row(index - sequence->request.images[image].offset),
-              plan);
-    } else if (const auto latent = sequence->latents.find(index); latent != sequence->latents.end()) {
-      add_row(*sequence, Source::kReplay, static_cast<int32_t>(plan.replayed.size()), plan);
-      plan.replayed.push_back(latent->second.data());
-    } else {
-      add_row(*sequence, Source::kToken, sequence->tokens[index], plan);
-    }
-  }
-  sequence->residency.decoding = end == sequence->length();
-  if (sequence->residency.decoding) plan.started.push_back(sequence);
-  add_run(sequence, end - first, sequence->residency.decoding, plan);
-}
-
-// Gets the images that a chunk up to `end` needs, and returns how far it can go with those that are ready.
-int Scheduler::obtain_images(const SequencePtr& sequence, int end, std::map<int, const EncodedImage*>& images,
-                             Plan& plan) {
-  Sequence::Residency& held = sequence->residency;
-  for (; held.next_image < std::ssize(sequence->request.images); ++held.next_image, held.image = nullptr) {
-    const PromptImage& image = sequence->request.images[held.next_image];
-    const int first_token = std::clamp(held.computed - image.offset, 0, sequence->exported_tokens[held.next_image]);
-    if (first_token >= image.tokens()) continue;  // the prefix cache has all of it
-    if (!encoder_.obtain(*sequence, first_token, plan)) return std::clamp(image.offset, held.computed, end);
-    if (image.offset < end) plan.images.push_back(held.image);
-    images[held.next_image] = held.image.get();
-    if (!plan_export(sequence, plan)) return std::clamp(image.end(), held.computed, end);
-    if (image.end() > end) break;
-  }
-  return end;
-}
-
-// Exports as much of the held image as the step has room for. True once none is left.
-bool Scheduler::plan_export(const SequencePtr& sequence, Plan& plan) const {
-  const Sequence::Residency& held = sequence->residency;
+// Each sequence may take half of what the step has left, so a large image does not hold up a small one.
+void Scheduler::plan_exports(const Sequence& sequence, Plan& plan) const {
+  if (!sequence.request->return_latent_maps) return;
   int room = limits_.max_exported_tokens;
   for (const ImageExport& earlier : plan.exports) room -= earlier.tokens;
-  int& exported = sequence->exported_tokens[held.next_image];
-  const int tokens = std::min(held.image->tokens - exported, room);
-  if (tokens > 0) plan.exports.push_back({held.image, sequence, held.next_image, exported, tokens});
-  exported += tokens;
-  return exported == held.image->tokens;
+  room = ceil_div(room, 2);
+  for (const auto& [index, image] : sequence.held.images) {
+    int& exported = sequence.request->exported_tokens[index];
+    const int tokens = image->ready ? std::min(image->tokens - exported, room) : 0;
+    if (tokens > 0) plan.exports.push_back({image.get(), sequence.request, index, exported, tokens});
+    exported += tokens;
+    room -= tokens;
+  }
 }
 
-void Scheduler::add_row(Sequence& sequence, Source source, int32_t index, Plan& plan) {
-  Sequence::Residency& held = sequence.residency;
-  if (needs_page(sequence)) held.pages.push_back(pool_.allocate());
-  const auto [time, row, column] = sequence.position(held.computed);
-  plan.rows.push_back(
-      {source, index, {time, row, column}, held.pages.back() * kPageTokens + held.computed % kPageTokens});
-  ++held.computed;
+// Half of the rows are kept for the sequence that has waited longest. The rest go first to requests that have yet to
+// begin a reply, and among those to the shortest.
+void Scheduler::share_prefill_rows(std::vector<SequencePtr> prefilling, int rows, Plan& plan) {
+  std::erase_if(prefilling, [](const SequencePtr& sequence) { return ready_rows(*sequence) == 0; });
+  if (prefilling.empty()) return;
+  const SequencePtr oldest = prefilling.front();
+  int kept = std::min(ceil_div(rows, 2), ready_rows(*oldest));
+  std::ranges::stable_sort(prefilling, {}, [](const SequencePtr& sequence) {
+    return std::pair(sequence->request->has_sampled, sequence->length() - sequence->held.computed);
+  });
+  for (const SequencePtr& sequence : prefilling) {
+    if (sequence == oldest) kept = 0;
+    if (rows > kept) rows -= plan_prefill(sequence, rows - kept, plan);
+  }
 }
 
-// Closes the run that the last `rows` rows make.
-void Scheduler::add_run(const SequencePtr& sequence, int rows, bool samples, Plan& plan) {
-  const Sequence::Residency& held = sequence->residency;
-  const int end_row = static_cast<int>(plan.rows.size()), first_page = static_cast<int>(plan.page_table.size());
-  plan.runs.push_back({end_row - rows, rows, held.computed, first_page});
-  plan.page_table.insert(plan.page_table.end(), held.pages.begin(), held.pages.end());
-  publish_prefix(*sequence);
-  if (!samples) return;
-  plan.output_runs.push_back({static_cast<int>(plan.sampled.size()), 1, held.computed, first_page});
-  plan.output_rows.push_back(end_row - 1);
-  plan.output_slots.push_back(held.slot);
-  plan.sampled.push_back(sequence);
-  ++sequence->unread_samples;
-}
-
-void Scheduler::reuse_prefix(Sequence& sequence) {
-  Sequence::Residency& held = sequence.residency;
-  // The last token is always computed, for its logits.
-  const int reusable_pages = std::min(sequence.shareable_length(), sequence.length() - 1) / kPageTokens;
-  while (held.chained_pages < reusable_pages) {
-    const auto hit = pool_.acquire(held.chain, sequence.page_key(held.chained_pages));
-    if (!hit) return;
-    if (needs_page(sequence)) {
-      held.pages.push_back(hit->page);
+// Returns the rows that it took.
+int Scheduler::plan_prefill(const SequencePtr& sequence, int most_rows, Plan& plan) {
+  reuse_prefix(*sequence, pool_);  // again, because another sequence may just have planned the same prompt
+  const OpenRequest& request = *sequence->request;
+  const int rows = std::min(most_rows, ready_rows(*sequence));
+  if (rows == 0) return 0;
+  const int first = sequence->held.computed, end = first + rows;
+  extend_pages(*sequence, end, pool_);
+  for (int entry = first; entry < end; ++entry) {
+    if (const int image = request.image_at(entry); image != kNone) {
+      const int32_t row = sequence->held.images.at(image)->pool_row(entry - request.images[image].offset);
+      plan.add_row(*sequence, entry, Source::kImage, row);
+    } else if (const auto latent = sequence->latents.find(entry); latent != sequence->latents.end()) {
+      plan.add_row(*sequence, entry, Source::kReplay, static_cast<int32_t>(plan.replayed.size()));
+      plan.replayed.push_back(latent->second.data());
     } else {
-      pool_.release(std::exchange(held.pages.back(), hit->page));  // a page that it had only begun
+      plan.add_row(*sequence, entry, Source::kToken, sequence->token(entry));
     }
-    held.chain = hit->prefix;
-    const int reused = ++held.chained_pages * kPageTokens - held.computed;
-    held.computed += reused;
-    sequence.cached_tokens += reused;
   }
-}
-
-void Scheduler::publish_prefix(Sequence& sequence) {
-  Sequence::Residency& held = sequence.residency;
-  const int full_pages = std::min(held.computed, sequence.shareable_length()) / kPageTokens;
-  for (int& page = held.chained_pages; page < full_pages; ++page) {
-    held.chain = pool_.publish(held.pages[page], held.chain, sequence.page_key(page));
+  const bool is_done = end == sequence->length();
+  if (is_done) {
+    sequence->status = Status::kDecoding;
+    sequence->held.images.clear();
   }
+  close_run(sequence, rows, is_done ? 1 : 0, plan);
+  return rows;
 }
 
-int Scheduler::unpromised_pages() const {
-  int pages = pool_.available();
-  for (const SequencePtr& sequence : running_) pages -= promised_pages(*sequence);
-  return pages;
+void Scheduler::close_run(const SequencePtr& sequence, int rows, int sampled, Plan& plan) {
+  const int first = std::exchange(sequence->held.computed, sequence->held.computed + rows);
+  plan.add_run(sequence, rows, sequence->held.computed, sampled);
+  publish_prefix(*sequence, pool_);
+  Roster::count_progress(*sequence, first);
 }
 
-void Scheduler::preempt_youngest() {
-  evict(*running_.back());
-  waiting_.push_front(std::move(running_.back()));
-  running_.pop_back();
-  ++preemptions_;
-}
-
-void Scheduler::evict(Sequence& sequence) {
-  Sequence::Residency& held = sequence.residency;
-  // Last pages first, so that the cache forgets a prefix from its end.
-  for (auto page = held.pages.rbegin(); page != held.pages.rend(); ++page) pool_.release(*page);
-  if (held.slot != kNone) free_slots_.push_back(held.slot);
-  held = {};
+void Scheduler::roll_back(Sequence& sequence) {
+  sequence.draft.clear();
+  if (sequence.status != Status::kDecoding) return;
+  const int entries = sequence.length() + sequence.unread_samples - 1;  // all but that of its newest token
+  if (entries < sequence.held.computed && !sequence.is_permitted()) sequence.status = Status::kAwaitingPermit;
+  truncate_pages(sequence, entries, pool_);
 }
 
 }  // namespace swimbird

@@ -1,13 +1,11 @@
-// Decides what each step does: continuous batching, chunked prefill, prefix reuse and preemption. It knows no device.
+// Decides what each step does: continuous batching, chunked prefill and prefix reuse. It knows no device.
 //
-// Steps run in the order that they are planned. So a page, slot or image row can be handed on as soon as its last
-// use is planned, and a page can be shared as soon as its writing is.
+// Steps run in the order that they are planned. So a page, slot or image row can be handed on in the step after its
+// last use is planned, and a page can be shared as soon as its writing is.
 #pragma once
 
-#include <deque>
-
 #include "scheduler/encoder_queue.h"
-#include "scheduler/page_pool.h"
+#include "scheduler/roster.h"
 
 namespace swimbird {
 
@@ -28,35 +26,38 @@ class Scheduler {
  public:
   Scheduler(SchedulerLimits limits, EncoderBudget encoder);
 
-  // Its prompt and longest reply must fit the pool.
-  void add(SequencePtr sequence) { waiting_.push_back(std::move(sequence)); }
-  void remove(const SequencePtr& sequence);
+  void add(std::vector<SequencePtr> samples) { roster_.add(std::move(samples)); }
+  void remove(const SequencePtr& sequence) { roster_.remove(sequence); }
+  void pause(OpenRequest& request) { roster_.pause(request); }
 
+  // A step takes three calls. This one seats sequences, and returns those that will decode.
+  const std::vector<SequencePtr>& begin_step();
+
+  // Those may now be given drafts. Each gets pages for up to `tokens` of them, and this returns for how many.
+  int make_room_for_draft(Sequence& sequence, int tokens);
+  bool is_prefilling() const;
+
+  // An empty plan means that every sequence waits for something outside the scheduler.
   Plan plan();
+
+  // Once a plan's samples are launched, takes back the rows of an output that gave none.
+  void roll_back(Sequence& sequence);
+
   SchedulerStats stats() const;
 
  private:
-  void plan_decode(Plan& plan);
-  void admit();
-  void plan_prefill(const SequencePtr& sequence, int most_rows, Plan& plan);
-  int obtain_images(const SequencePtr& sequence, int end, std::map<int, const EncodedImage*>& images, Plan& plan);
-  bool plan_export(const SequencePtr& sequence, Plan& plan) const;
-  void add_row(Sequence& sequence, Source source, int32_t index, Plan& plan);
-  void add_run(const SequencePtr& sequence, int rows, bool samples, Plan& plan);
-
-  void reuse_prefix(Sequence& sequence);
-  void publish_prefix(Sequence& sequence);
-  int unpromised_pages() const;
-  void preempt_youngest();
-  void evict(Sequence& sequence);
+  void plan_decode(const SequencePtr& sequence, Plan& plan);
+  void plan_images(const std::vector<SequencePtr>& prefilling, Plan& plan);
+  void plan_exports(const Sequence& sequence, Plan& plan) const;
+  void share_prefill_rows(std::vector<SequencePtr> prefilling, int rows, Plan& plan);
+  int plan_prefill(const SequencePtr& sequence, int most_rows, Plan& plan);
+  void close_run(const SequencePtr& sequence, int rows, int sampled, Plan& plan);
 
   const SchedulerLimits limits_;
   PagePool pool_;
   EncoderQueue encoder_;
-  std::deque<SequencePtr> waiting_;
-  std::vector<SequencePtr> running_;  // oldest first
-  std::vector<int> free_slots_;
-  int64_t preemptions_ = 0;
+  Roster roster_;
+  std::vector<SequencePtr> decoding_;
 };
 
 }  // namespace swimbird

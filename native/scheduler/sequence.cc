@@ -1,96 +1,72 @@
 #include "scheduler/sequence.h"
 
 #include <algorithm>
+#include <bit>
 
 #include "backend/batch.h"
 
 namespace swimbird {
 namespace {
 
-// The positions that an image takes up.
-int extent(const PromptImage& image) { return std::max(image.grid.rows, image.grid.columns) / kMergeSide; }
-
-// Keys are compared whole, so they need only be unambiguous: numbers have a fixed size, and strings give theirs.
-void append(std::string& key, int32_t number) { key.append(reinterpret_cast<const char*>(&number), sizeof number); }
-
-void append(std::string& key, const std::string& text) {
-  append(key, static_cast<int32_t>(text.size()));
-  key += text;
+bool allows_only_ends(const Mask& mask, const Vocabulary& vocabulary) {
+  for (int word = 0; word < std::ssize(mask); ++word) {
+    for (uint32_t bits = mask[word]; bits != 0; bits &= bits - 1) {
+      const int32_t token = 32 * word + std::countr_zero(bits);
+      if (token < vocabulary.size && !is_eos(vocabulary, token)) return false;
+    }
+  }
+  return true;
 }
 
 }  // namespace
 
-Sequence::Sequence(Request from, const Vocabulary& vocabulary) : request(std::move(from)), tokens(request.prompt) {
-  state.params = request.params;
-  state.guide_state = request.guide_state;
-  state.token = tokens.back();
+Sequence::Sequence(std::shared_ptr<OpenRequest> from, int sample, const Vocabulary& vocabulary)
+    : request(std::move(from)), sample(sample) {
+  state.params = request->params;
+  state.params.seed = request->seeds[sample];
+  state.token = request->prompt.back();
   if (state.token == vocabulary.latent_start) state.span_length = 0;
-  int lag = 0;
-  for (const PromptImage& image : request.images) {
-    image_positions_.push_back(image.offset - lag);
-    lag += image.tokens() - extent(image);
-    exported_tokens.push_back(request.return_latent_maps ? 0 : image.tokens());
+  grant(request->permit, vocabulary);
+}
+
+std::vector<SequencePtr> open_samples(Request request, const Vocabulary& vocabulary) {
+  const auto open = std::make_shared<OpenRequest>(std::move(request));
+  std::vector<SequencePtr> samples;
+  for (int sample = 0; sample < std::ssize(open->seeds); ++sample) {
+    samples.push_back(std::make_shared<Sequence>(open, sample, vocabulary));
   }
-  image_embeddings.resize(request.images.size());
-}
-
-int Sequence::image_before(int index) const {
-  const auto after = std::ranges::upper_bound(request.images, index, {}, &PromptImage::offset);
-  return static_cast<int>(after - request.images.begin()) - 1;
-}
-
-int Sequence::image_at(int index) const {
-  const int image = image_before(index);
-  return image != kNone && index < request.images[image].end() ? image : kNone;
-}
-
-std::array<int32_t, 3> Sequence::position(int index) const {
-  const int before = image_before(index);
-  if (before == kNone) return {index, index, index};
-  const PromptImage& image = request.images[before];
-  const int start = image_positions_[before];
-  if (index >= image.end()) {
-    const int text = start + extent(image) + index - image.end();
-    return {text, text, text};
-  }
-  const int token = index - image.offset, across = image.grid.columns / kMergeSide;
-  return {start, start + token / across, start + token % across};
-}
-
-std::string Sequence::image_key(int image) const {
-  std::string key;
-  append(key, request.cache_scope);
-  append(key, request.images[image].digest);
-  append(key, request.images[image].grid.rows);
-  append(key, request.images[image].grid.columns);
-  return key;
+  return samples;
 }
 
 std::string Sequence::page_key(int page) const {
   std::string key;
-  if (page == 0) append(key, request.cache_scope);
+  if (page == 0) append_to_key(key, request->cache_scope);
   for (int index = page * kPageTokens; index < (page + 1) * kPageTokens; ++index) {
     // An image is named where it starts. The chain carries that to its later pages.
-    const int image = image_at(index);
-    if (image != kNone && request.images[image].offset == index) {
-      append(key, kNone);
-      append(key, image_key(image));
+    const int image = request->image_at(index);
+    if (image != kNone && request->images[image].offset == index) {
+      append_to_key(key, kNone);
+      append_to_key(key, request->image_key(image));
     }
-    append(key, tokens[index]);
+    append_to_key(key, token(index));
   }
   return key;
+}
+
+void Sequence::grant(const Permit& permit, const Vocabulary& vocabulary) {
+  permitted_steps_ += permit.steps;
+  if (mask || permit.mask) held.mask_is_sent = false;
+  mask = permit.mask;
+  state.masking = !mask ? Masking::kOff : allows_only_ends(*mask, vocabulary) ? Masking::kOnlyEnds : Masking::kOn;
+  expected = permit.draft;
+  if (status == Status::kAwaitingPermit) status = Status::kDecoding;
 }
 
 void Sequence::record(int32_t token, const float* hidden, int width, const Vocabulary& vocabulary) {
   advance(state, token, vocabulary, nullptr);
   if (feeds_back(state)) latents[length()].assign(hidden, hidden + width);
-  tokens.push_back(token);
-}
-
-void Sequence::record_embeddings(int image, std::span<const Bf16> next, int width) {
-  std::vector<Bf16>& embeddings = image_embeddings[image];
-  embeddings.reserve(static_cast<size_t>(request.images[image].tokens()) * width);
-  embeddings.insert(embeddings.end(), next.begin(), next.end());
+  reply.push_back(token);
+  expected.erase(expected.begin(), !expected.empty() && expected[0] == token ? expected.begin() + 1 : expected.end());
 }
 
 }  // namespace swimbird

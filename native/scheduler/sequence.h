@@ -1,71 +1,84 @@
 #pragma once
 
-#include <array>
 #include <map>
-#include <memory>
-#include <span>
 
-#include "base/bf16.h"
 #include "scheduler/image_cache.h"
+#include "scheduler/open_request.h"
 #include "scheduler/page_pool.h"
-#include "scheduler/request.h"
 
 namespace swimbird {
 
-// A request and what it has generated. That is all it needs to resume, so preemption just drops `residency`.
+enum class Status {
+  kWaiting,         // holds nothing
+  kPrefilling,      // has a slot, and is promised pages for all its tokens
+  kDecoding,        // takes a row in every step
+  kAwaitingPermit,  // its permit came too late for its last row, and it takes no other until the permit is here
+  kBenched,         // gave up its slot and kept its pages
+  kFinished,
+};
+
+// One sample of a request, and what it has generated. That is all it needs to resume, so eviction just drops `held`.
 class Sequence {
  public:
-  Sequence(Request request, const Vocabulary& vocabulary);
+  Sequence(std::shared_ptr<OpenRequest> request, int sample, const Vocabulary& vocabulary);
 
-  int length() const { return static_cast<int>(tokens.size()); }
-  int prompt_length() const { return static_cast<int>(request.prompt.size()); }
+  int length() const { return request->prompt_length() + static_cast<int>(reply.size()); }
+  int32_t token(int index) const {
+    return index < request->prompt_length() ? request->prompt[index] : reply[index - request->prompt_length()];
+  }
 
-  // Token ids determine the KV entries only before the first vector that was fed back.
-  int shareable_length() const { return latents.empty() ? length() : latents.begin()->first; }
-
-  std::array<int32_t, 3> position(int index) const;
-
-  // The image that covers the token, or kNone.
-  int image_at(int index) const;
+  // The leading KV entries that token ids determine for good. They end at the first vector that was fed back, and
+  // before the last token, whose row may yet be drafted or run again.
+  int shareable_length() const { return latents.empty() ? length() - 1 : latents.begin()->first; }
 
   // All that decides a page's contents, besides the pages before it.
   std::string page_key(int page) const;
-  std::string image_key(int image) const;
 
+  int steps_launched() const { return state.generated + unread_samples; }
+  int steps_left() const { return request->max_tokens - steps_launched(); }
+  bool is_permitted() const { return steps_launched() < permitted_steps_; }
+  bool is_seated() const { return held.slot != kNone; }
+
+  void grant(const Permit& permit, const Vocabulary& vocabulary);
   void record(int32_t token, const float* hidden, int width, const Vocabulary& vocabulary);
-  void record_embeddings(int image, std::span<const Bf16> next, int width);
 
-  const Request request;
-  std::vector<int32_t> tokens;                // the prompt, then those recorded
+  const std::shared_ptr<OpenRequest> request;
+  const int sample;
+  Status status = Status::kWaiting;
+  std::vector<int32_t> reply;
   std::map<int, std::vector<float>> latents;  // fed-back vectors, by token index
   Slot state;                                 // the slot as of the last recorded token
   int unread_samples = 0;                     // launched, but not yet recorded
-  bool finished = false;
+  int cached_tokens = 0;
+  std::shared_ptr<const Mask> mask;
+  std::vector<int32_t> expected;  // the next tokens, as far as its permit foretells them
+  std::vector<int32_t> draft;     // guesses at the next tokens, for the coming step to check
 
-  // For latent maps, one entry for each image: the tokens whose export has been planned, and those that have arrived.
-  std::vector<int> exported_tokens;
-  std::vector<std::vector<Bf16>> image_embeddings;
-
-  // What it holds while it runs.
-  struct Residency {
+  struct Holdings {
     int slot = kNone;
+    bool slot_is_filled = false;
+    bool mask_is_sent = false;
     std::vector<int32_t> pages;
     int computed = 0;       // KV entries, including those of launched steps
-    bool decoding = false;  // its next input is in its slot
     int chained_pages = 0;  // leading pages whose contents the prefix cache knows
     PrefixId chain = kEmptyPrefix;
-    int next_image = 0;
-    std::shared_ptr<EncodedImage> image;  // keeps next_image from being evicted
-  } residency;
-  int cached_tokens = 0;
+    std::map<int, ImageHold> images;  // those that its prefill comes to next, by their place in the request
+  } held;
+
+  // What the roster remembers of it.
+  struct Standing {
+    int64_t seated_at = 0;   // in steps
+    int most_computed = 0;   // before any eviction
+    int protected_rows = 0;  // new rows that it may compute before a newcomer can evict it again
+    bool was_evicted = false;
+  } standing;
 
  private:
-  // The last image that starts at or before the token, or kNone.
-  int image_before(int index) const;
-
-  std::vector<int32_t> image_positions_;  // where each image starts on the time axis
+  int64_t permitted_steps_ = 0;
 };
 
 using SequencePtr = std::shared_ptr<Sequence>;
+
+std::vector<SequencePtr> open_samples(Request request, const Vocabulary& vocabulary);
 
 }  // namespace swimbird

@@ -3,7 +3,7 @@ import { existsSync } from 'node:fs'
 import { createRequire } from 'node:module'
 import { join, resolve } from 'node:path'
 import type {
-  DeviceInfo, EngineInfo, EngineOptions, EngineStats, FinishReason, ModelSpec, RgbImage, SequenceRequest, Step
+  DeviceInfo, EngineInfo, EngineOptions, EngineRequest, EngineStats, ModelSpec, Permit, RgbImage, Step
 } from './types.ts'
 
 export interface NativeOptions extends EngineOptions {
@@ -14,20 +14,26 @@ export interface NativeOptions extends EngineOptions {
 
 export interface NativeEvent {
   id: number
+  sample: number
+  /** Absent when the sample has been cancelled. */
   step?: Step
-  finish?: FinishReason
 }
 
 export interface NativeSession {
   load: (spec: ModelSpec, options: NativeOptions) => Promise<Omit<EngineInfo, 'threads'>>
   progress: () => { loadedBytes: number, totalBytes: number }
   /** The caller keeps the request's pixels alive until its last event, or until `close` resolves. */
-  submit: (id: number, request: SequenceRequest) => void
-  cancel: (id: number) => void
-  takeEvents: () => { events: NativeEvent[], failure?: string }
+  submit: (id: number, request: EngineRequest) => void
+  permit: (id: number, sample: number, permit: Permit) => void
+  cancel: (id: number, sample?: number) => void
+  setPaused: (id: number, paused: boolean) => void
+  /** A bounded batch. With `more`, call it again: `onEvents` will not say so. */
+  takeEvents: () => { events: NativeEvent[], more: boolean, failure?: string }
   stats: () => EngineStats
   /** Whether waiting for events keeps the process running. */
   keepAlive: (keep: boolean) => void
+  /** For a process that is exiting with `status`: stops the engine's thread, and blocks until it has. */
+  halt: (status: number) => void
   close: () => Promise<void>
 }
 

@@ -20,8 +20,8 @@ export function loadEngine (spec: ModelSpec, options: EngineOptions = {}): Promi
   return NativeEngine.load(spec, withDefaults(options))
 }
 
-export async function probeDevice (device: Device | 'auto'): Promise<DeviceInfo> {
-  return addon().probe(withDefaults({ device, threads: 1 }))
+export async function probeDevice (device: Device | 'auto', options: EngineOptions = {}): Promise<DeviceInfo> {
+  return addon().probe(withDefaults({ ...options, device, threads: 1 }))
 }
 
 /** Pillow's antialiased bicubic, byte for byte. */

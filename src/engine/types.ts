@@ -58,14 +58,8 @@ export interface ModelSpec {
   tensors: readonly TensorLocation[]
   /** The checkpoint's own context limit. */
   maxPositions: number
-  /**
-   * A token automaton that constrains sampling: `guide[state * vocabulary + token]` is the next state, or
-   * GUIDE_FORBIDDEN. It follows the tokens as recorded, so a latent step moves it by `latentTokens.step`.
-   */
-  guide?: Uint8Array
 }
 
-export const GUIDE_FORBIDDEN = 255
 export const MAX_TOP_LOGPROBS = 20
 
 export interface EngineOptions {
@@ -95,6 +89,8 @@ export interface DeviceInfo {
   /** The card's name, or the CPU instruction set in use. */
   name: string
   availableBytes: number
+  /** Bits for each weight of a large decoder matrix, under the options given. */
+  weightBits: number
   /** Why `auto` did not pick CUDA. */
   cudaUnavailable?: string
 }
@@ -118,7 +114,9 @@ export interface PromptImage {
   /** Multiples of twice the patch size. */
   width: number
   height: number
-  /** 8-bit RGB rows. Read in place, so it must not change until the sequence ends. */
+  /** 1 for a still picture, the default, or `temporalPatchSize` for that many frames of a video. */
+  frames?: number
+  /** 8-bit RGB rows, frame after frame. Read in place, so it must not change until the request ends. */
   pixels: Uint8Array
   /** Equal digests and sizes mean equal pixels. */
   digest: string
@@ -131,37 +129,60 @@ export interface Sampling {
   topK: number
   topP: number
   minP: number
-  /** Any 64-bit value. */
-  seed: bigint
   presencePenalty: number
   frequencyPenalty: number
   repetitionPenalty: number
   logitBias: ReadonlyArray<readonly [token: number, bias: number]>
 }
 
-/** One sample. For `n` samples submit `n` with the same prompt and images: the prefix cache shares their prefill. */
-export interface SequenceRequest {
+/** Lets a sample take more steps. It then waits for its next permit, and holds up no other sequence. */
+export interface Permit {
+  /**
+   * What each step is drawn from: token t is allowed if bit t % 32 of word t >> 5 is set. It has
+   * ceil(vocabulary / 32) words, allows some token, and is copied. Absent to allow all. It applies to the raw sample,
+   * so a span's budget still closes the span, and it wins over `minTokens` if it allows only ends of sequence.
+   */
+  mask?: Uint32Array
+  /** At least 1. Infinity lets the sample run to its end. */
+  steps: number
+  /** The tokens that probably come next, such as text that a grammar forces. A hint for speculation: it changes no reply. */
+  draft?: Int32Array
+}
+
+/** The samples of one prompt, which share its prefill and one copy of all that is here. */
+export interface EngineRequest {
   /** With image pads expanded. */
   prompt: Int32Array
   images: readonly PromptImage[]
   /** Caches are shared only between equal scopes. */
   cacheScope: string
   sampling: Sampling
+  /** Any 64-bit value for each sample. */
+  seeds: readonly bigint[]
+  /** Each sample's first. Absent to leave them free to the end. */
+  permit?: Permit
   /** At least 1, and with the prompt at most `maxModelLen`. */
   maxTokens: number
   /** End of sequence cannot be sampled before this many tokens. */
   minTokens: number
   ignoreEos: boolean
   maxLatentTokens: number
-  /** The guide's first state. Absent for no constraint. */
-  guideState?: number
   /** Absent for no log-probabilities; 0 for the sampled token's alone. */
   topLogprobs?: number
   returnLatents: boolean
   returnLatentMaps: boolean
 }
 
-export type FinishReason = 'stop' | 'length' | 'cancelled'
+export type FinishReason = 'stop' | 'length'
+
+/** Where the time from `submit` to the first step went. The three add up to it. */
+export interface StartTimes {
+  /** Until the request had a slot and KV pages. */
+  queueSeconds: number
+  /** From then until its last picture was encoded. */
+  encoderSeconds: number
+  prefillSeconds: number
+}
 
 /** One generated token: text, a marker, end of sequence, or `latentTokens.step` for a latent step. */
 export interface Step {
@@ -176,18 +197,34 @@ export interface Step {
    * for each image, each token's mean cosine similarity to the span's vectors, row by row.
    */
   maps?: Float32Array[]
-  /** On the first step: prompt tokens that came from the prefix cache. */
+  /** On a sample's first step: prompt tokens that came from the prefix cache. */
   cachedTokens?: number
+  /** On the request's first step, whichever sample takes it. */
+  times?: StartTimes
+  /** On a sample's last step. */
+  finish?: FinishReason
 }
 
-/** Called on the event loop. Exactly one of `onFinish` and `onError` ends a sequence, and nothing follows it. */
-export interface SequenceListener {
-  onStep: (step: Step) => void
-  onFinish: (reason: FinishReason) => void
+/** Called on the event loop. A sample ends with a step that has `finish`, with `onError`, or by being cancelled. */
+export interface RequestListener {
+  onStep: (sample: number, step: Step) => void
+  /** The engine has died or was closed. It ends every sample. */
   onError: (error: Error) => void
 }
 
+/** Calls about a sample that has ended do nothing. */
+export interface RequestHandle {
+  /** Call it once the last permitted step has been heard of. Throws RangeError on a malformed permit. */
+  permit: (sample: number, permit: Permit) => void
+  /** Ends one sample, or all. Nothing more is heard of them. */
+  cancel: (sample?: number) => void
+  /** Its sequences wait, and give up their slots and pages when others need them. Steps already taken still arrive. */
+  pause: () => void
+  resume: () => void
+}
+
 export interface EngineStats {
+  /** Sequences without a slot. */
   waiting: number
   running: number
   kvPages: number
@@ -208,12 +245,12 @@ export interface EngineStats {
 
 export interface Engine {
   readonly info: EngineInfo
-  /** Resolves if the engine dies. Its sequences get `onError`, and `submit` throws from then on. */
+  /** Resolves if the engine dies. Its requests get `onError`, and `submit` throws from then on. */
   readonly failed: Promise<Error>
-  /** Returns a function that cancels the sequence. Throws RangeError on a request outside the engine's limits. */
-  submit: (request: SequenceRequest, listener: SequenceListener) => () => void
+  /** Throws RangeError on a request outside the engine's limits. */
+  submit: (request: EngineRequest, listener: RequestListener) => RequestHandle
   stats: () => EngineStats
-  /** Cancels what is open and frees the model. An idle engine does not keep the process alive. */
+  /** Gives what is open `onError`, and frees the model. An idle engine does not keep the process alive. */
   close: () => Promise<void>
 }
 

@@ -11,7 +11,8 @@ const REQUEST = {
   prompt: Int32Array.of(5, 6, 7),
   images: [],
   cacheScope: '',
-  sampling: { temperature: 0, topK: 0, topP: 1, minP: 0, seed: 0n, presencePenalty: 0, frequencyPenalty: 0, repetitionPenalty: 1, logitBias: [] },
+  sampling: { temperature: 0, topK: 0, topP: 1, minP: 0, presencePenalty: 0, frequencyPenalty: 0, repetitionPenalty: 1, logitBias: [] },
+  seeds: [0n],
   maxTokens: 4,
   minTokens: 0,
   ignoreEos: true,
@@ -20,17 +21,27 @@ const REQUEST = {
   returnLatentMaps: false
 }
 
-function run (engine, changes = {}) {
-  const steps = []
-  let cancel
+function run (engine, changes = {}, onStep = (_handle, _sample, _step) => {}) {
+  const request = { ...REQUEST, ...changes }
+  const samples = request.seeds.map(() => [])
+  let handle
   const done = new Promise((resolve, reject) => {
-    cancel = engine.submit({ ...REQUEST, ...changes }, {
-      onStep: step => steps.push(step),
-      onFinish: reason => resolve({ reason, steps }),
+    handle = engine.submit(request, {
+      onStep (sample, step) {
+        samples[sample].push(step)
+        onStep(handle, sample, step)
+        if (samples.every(steps => steps.at(-1)?.finish)) resolve({ reason: step.finish, steps: samples[0], samples })
+      },
       onError: reject
     })
   })
-  return Object.assign(done, { cancel })
+  return Object.assign(done, { handle, samples })
+}
+
+function only (token) {
+  const mask = new Uint32Array(Math.ceil(spec.decoder.vocabulary / 32))
+  mask[token >> 5] = 1 << token % 32
+  return { mask, steps: 1 }
 }
 
 function node (script, env = {}) {
@@ -42,17 +53,42 @@ function node (script, env = {}) {
   return spawnSync(process.execPath, args, { encoding: 'utf8', env: { PATH: process.env.PATH, ...env }, timeout: 120_000 })
 }
 
-t.test('cancelling and closing each end a sequence once', async t => {
+t.test('nothing follows a cancel, and closing gives an error', async t => {
   const engine = await load()
-  const [cancelled, closed] = [run(engine, { maxTokens: 30_000 }), run(engine, { maxTokens: 30_000 })]
-  t.match(await run(engine), { reason: 'length', steps: { length: 4 } })
-  cancelled.cancel()
-  t.equal((await cancelled).reason, 'cancelled')
+  const cancelled = run(engine, { maxTokens: 30_000 }, handle => handle.cancel())
+  const closed = run(engine, { maxTokens: 30_000, seeds: [0n, 1n] }, handle => handle.cancel(1))
+  const { steps } = await run(engine)
+  t.same(steps.map(step => step.finish), [undefined, undefined, undefined, 'length'])
+  t.same(steps.map(step => step.times && Object.keys(step.times).length), [3, undefined, undefined, undefined])
+  await run(engine)
+  t.equal(cancelled.samples[0].length, 1)
   t.equal(engine.stats().running, 1)
-  await Promise.all([engine.close(), engine.close()])
-  t.equal((await closed).reason, 'cancelled')
+  await Promise.all([engine.close(), engine.close(), t.rejects(closed, /closed/)])
   t.equal(engine.stats().running, 0)
   await t.rejects(run(engine), /closed/)
+})
+
+t.test('each sample follows its own permits', async t => {
+  const engine = await load()
+  t.teardown(() => engine.close())
+  const { samples } = await run(engine, { seeds: [0n, 1n], permit: only(31) }, (handle, sample, { token }) => {
+    handle.permit(sample, only(token + 1 + sample))
+  })
+  t.same(samples.map(steps => steps.map(step => step.token)), [[31, 32, 33, 34], [31, 33, 35, 37]])
+  await t.rejects(run(engine, { permit: { mask: only(0).mask.fill(0), steps: 1 } }), RangeError)
+})
+
+t.test('a paused request gives up the only slot, and resumes where it was', async t => {
+  const engine = await load({ maxSequences: 1 })
+  t.teardown(() => engine.close())
+  const tokens = ({ steps }) => steps.map(step => step.token)
+  const paused = run(engine, { maxTokens: 40, permit: { steps: 2 } })
+  paused.handle.pause()
+  paused.handle.permit(0, { steps: Infinity })
+  const expected = tokens(await run(engine, { maxTokens: 40 }))
+  t.ok(paused.samples[0].length <= 3)
+  paused.handle.resume()
+  t.same(tokens(await paused), expected)
 })
 
 t.test('a malformed request throws, and the engine goes on', async t => {

@@ -13,6 +13,7 @@ Request latent_span_after_two_images() {
   Request request;
   add_image(request, 5, 6, 0);
   add_image(request, 2, 3, 1);
+  request.images.back().frames = 2;
   request.prompt.push_back(kLatentStart);
   request.max_tokens = request.params.max_latent_tokens = 3;
   request.logit_bias = {{kLatentEnd, -100.0f}};
@@ -36,6 +37,25 @@ TEST(CudaEngine, GivesTheVectorsAndMapsThatTheCpuDoes) {
     }
     EXPECT_GT(client.engine.stats().cached_prompt_tokens, 0);
   }
+}
+
+// Each permit leaves one token, so that rounding cannot change it. The free request makes the others' masks late.
+TEST(CudaEngine, TakesMasksWithGraphsAndTwoStepsInFlight) {
+  Client client({.kv_cache_tokens = 256, .max_batch_tokens = 7}, make_cuda_backend({}));
+  client.withholds_permits = true;
+  const auto only = [](int32_t token) { return Permit{std::make_shared<Mask>(1, 1u << token), 1}; };
+  Request request{.prompt = {1, 2}, .seeds = {1, 2}, .permit = only(0), .max_tokens = 6};
+  const uint64_t id = client.submit(request);
+  const uint64_t free = client.submit({.prompt = {3}, .max_tokens = 8, .ignore_eos = true});
+  for (int step = 1; step < 6; ++step) {
+    if (step == 3) client.wait(free);
+    for (const int sample : {0, 1}) {
+      client.wait(id, step, sample);
+      client.engine.permit(id, sample, only(step + 10 * sample));
+    }
+  }
+  EXPECT_EQ(client.wait(id).tokens, (std::vector{0, 1, 2, 3, 4, 5}));
+  EXPECT_EQ(client.wait(id, SIZE_MAX, 1).tokens, (std::vector{0, 11, 12, 13, 14, 15}));
 }
 
 TEST(CudaEngine, FusesEveryNormOfAStepButTheFirstAndTheLast) {

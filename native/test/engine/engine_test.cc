@@ -12,19 +12,23 @@ namespace {
 
 struct Case {
   Request request;
-  Reply expected;
+  std::vector<Reply> expected;  // for each sample
 };
 
-// Each alone, whole and cold.
+// Each sample alone, whole and cold.
 const std::vector<Case>& cases() {
   static const std::vector<Case> all = [] {
     std::mt19937 random(6);
     Client client;
     std::vector<Case> made;
     for (int i = 0; i < 60; ++i) {
-      Request request = random_request(random), cold = request;
-      cold.cache_scope = "cold " + std::to_string(i);
-      made.push_back({request, client.run(cold)});
+      Case& next = made.emplace_back(Case{random_request(random), {}});
+      for (const uint64_t seed : next.request.seeds) {
+        Request cold = next.request;
+        cold.seeds = {seed};
+        cold.cache_scope = "cold " + std::to_string(seed);
+        next.expected.push_back(client.run(cold));
+      }
     }
     return made;
   }();
@@ -44,14 +48,16 @@ std::string error_of(const Action& action) {
 #define EXPECT_ERROR(action, text) EXPECT_PRED_FORMAT2(testing::IsSubstring, text, error_of([&] { action; }))
 
 TEST(Engine, TheCasesHaveSpansAndBothEndings) {
-  const auto count = [](auto holds) { return std::ranges::count_if(cases(), holds, &Case::expected); };
+  const auto count = [](auto holds) {
+    return std::ranges::count_if(cases(), holds, [](const Case& one) { return one.expected[0]; });
+  };
   EXPECT_GE(count([](const Reply& reply) { return reply.numbers.size() > 5 * 48; }), 10);
   EXPECT_GE(count([](const Reply& reply) { return reply.finish == Finish::kStop; }), 3);
   EXPECT_GE(count([](const Reply& reply) { return reply.finish == Finish::kLength; }), 3);
 }
 
-// Batched, chunked, cached, preempted and beside cancellations, every number has the same bits.
-// SWIMBIRD_SOAK_REQUESTS makes it a longer soak.
+// Batched, chunked, cached, benched, preempted, paused, with late masks and beside cancellations, every number has the
+// same bits. SWIMBIRD_SOAK_REQUESTS makes it a longer soak.
 TEST(Engine, RepliesDoNotDependOnScheduling) {
   const char* soak = std::getenv("SWIMBIRD_SOAK_REQUESTS");
   const int rounds = (soak ? std::stoi(soak) : 600) / 100;
@@ -69,25 +75,30 @@ TEST(Engine, RepliesDoNotDependOnScheduling) {
         sent.emplace_back(client.submit(chosen.request), &chosen);
       }
       for (const auto& [id, chosen] : sent) {
-        if (random() % 3 != 0) continue;
-        client.wait(id - random() % 2 * (id > 0), random() % 8);
-        client.engine.cancel(id);
+        if (random() % 2 != 0) continue;
+        const bool pauses = id > 0 && random() % 2 == 0;
+        if (pauses) client.engine.set_paused(id - 1, true);
+        client.wait(id, random() % 8);
+        if (pauses) client.engine.set_paused(id - 1, false);
+        if (random() % 2 == 0) client.engine.cancel(id, random() % 2 ? std::optional(0) : std::nullopt);
       }
       for (const auto& [id, chosen] : sent) {
-        Reply expected = chosen->expected;
-        const Reply& reply = client.wait(id);
-        if (reply.finish == Finish::kCancelled) {
-          expected.tokens.resize(reply.tokens.size());
-          expected.numbers.resize(reply.numbers.size());
-          expected.finish = reply.finish;
+        for (int sample = 0; sample < std::ssize(chosen->expected); ++sample) {
+          Reply expected = chosen->expected[sample];
+          const Reply& reply = client.wait(id, SIZE_MAX, sample);
+          if (reply.finish == Finish::kCancelled) {
+            expected.tokens.resize(reply.tokens.size());
+            expected.numbers.resize(reply.numbers.size());
+            expected.finish = reply.finish;
+          }
+          ASSERT_TRUE(reply == expected) << "case " << chosen - cases().data() << ", setting " << &options - settings;
         }
-        ASSERT_TRUE(reply == expected) << "case " << chosen - cases().data() << ", setting " << &options - settings;
       }
     }
     const EngineStats stats = client.engine.stats();
     EXPECT_EQ(stats.waiting + stats.running + stats.kv_pages_used, 0);
     EXPECT_GT(stats.cached_prompt_tokens, 0);
-    EXPECT_EQ(stats.preemptions > 0, options.kv_cache_tokens.has_value());
+    EXPECT_TRUE(stats.preemptions > 0 || !options.kv_cache_tokens);
   }
 }
 
@@ -123,12 +134,101 @@ TEST(Engine, NeverSharesPagesAfterAFedBackVector) {
   EXPECT_EQ(client.engine.stats().cached_prompt_tokens, 0);
 }
 
-TEST(Engine, StoppingEndsEverySequence) {
-  Client client;
+Request endless_text(int tokens) {
   Request request;
   add_text(request, 5, 0);
-  request.max_tokens = 4000;
+  request.max_tokens = tokens;
   request.ignore_eos = true;
+  return request;
+}
+
+TEST(Engine, EveryTokenIsOneThatItsPermitAllows) {
+  Request request = endless_text(200);
+  request.params.temperature = 2;
+  request.params.max_latent_tokens = 1000;
+  request.logit_bias = {{kLatentStart, -100.0f}};
+  request.permit = permit_after({});
+  const std::vector<int32_t> tokens = Client({.steps_in_flight = 2}).run(request).tokens;
+  ASSERT_EQ(tokens.size(), 200u);
+  for (auto token = tokens.begin(); token != tokens.end();) {
+    const Permit permit = permit_after({tokens.begin(), token});
+    for (int step = 0; step < permit.steps && token != tokens.end(); ++step, ++token) {
+      EXPECT_TRUE(!permit.mask || (permit.mask->at(0) >> *token & 1)) << token - tokens.begin();
+    }
+  }
+}
+
+TEST(Engine, AMaskOfOnlyEndsWinsOverMinTokens) {
+  Request request = endless_text(9);
+  request.ignore_eos = false;
+  request.params.min_tokens = 5;
+  request.permit.mask = std::make_shared<Mask>(1, 1 << kEos);
+  EXPECT_EQ(Client().run(request).tokens, std::vector{kEos});
+}
+
+TEST(Engine, ASampleWithoutAPermitHoldsUpNobody) {
+  for (const int steps_in_flight : {1, 2}) {
+    Client client({.max_sequences = 1, .steps_in_flight = steps_in_flight});
+    client.withholds_permits = true;
+    const Reply expected = client.run(endless_text(20));
+    Request held = endless_text(20);
+    held.permit.steps = 3;
+    const uint64_t id = client.submit(held);
+    client.wait(id, 3);
+    EXPECT_TRUE(client.run(endless_text(20)) == expected);
+    EXPECT_EQ(client.wait(id, 3).tokens.size(), 3u);
+    client.engine.permit(id, 0, {});
+    EXPECT_TRUE(client.wait(id) == expected);
+  }
+}
+
+TEST(Engine, StaysNearItsCallerAndDeliversRequestsInTurn) {
+  Client client;
+  Request flood = endless_text(4000);
+  flood.seeds.resize(8);
+  client.submit(flood);
+  client.submit(endless_text(2000));
+  const auto steps_once_idle = [&] {
+    for (int64_t before = -1;; std::this_thread::sleep_for(std::chrono::milliseconds(20))) {
+      const EngineStats stats = client.engine.stats();
+      if (stats.steps >= kMostQueuedWeight && std::exchange(before, stats.steps) == stats.steps) return stats.steps;
+    }
+  };
+  EXPECT_LE(steps_once_idle(), kMostQueuedWeight + kMostQueuedWeight / 8);
+  const EventBatch batch = client.engine.take_events();
+  EXPECT_TRUE(batch.more);
+  EXPECT_EQ(std::ssize(batch.events), kMostTakenWeight);
+  EXPECT_EQ(std::ranges::count(batch.events, 1u, &Event::id), kMostTakenWeight / 2);
+}
+
+TEST(Engine, TwoEqualFramesAreAStillPictureAndTheirOrderMatters) {
+  constexpr size_t kBytes = 4 * 6 * 4 * 4 * kChannels;
+  Request request;
+  add_image(request, 2, 3, 0);
+  request.prompt.push_back(kLatentStart);
+  request.params.max_latent_tokens = 1;
+  request.logit_bias = {{kLatentEnd, -100.0f}};
+  request.return_latents = true;
+  const uint8_t* source = request.images[0].pixels;
+  const auto vector_of = [&](const std::vector<int>& frames) {
+    std::vector<uint8_t> pixels;
+    for (const int frame : frames) pixels.insert(pixels.end(), source + frame * kBytes, source + (frame + 1) * kBytes);
+    request.images[0].pixels = pixels.data();
+    request.images[0].frames = static_cast<int>(frames.size());
+    return Client().run(request).numbers;
+  };
+  const auto distance = [&](const std::vector<int>& frames, const std::vector<int>& others) {
+    const std::vector<float> one = vector_of(frames), other = vector_of(others);
+    float most = 0;
+    for (size_t i = 0; i < one.size(); ++i) most = std::max(most, std::abs(one[i] - other[i]));
+    return most;
+  };
+  EXPECT_LT(10 * distance({0}, {0, 0}), distance({0, 1}, {1, 0}));
+}
+
+TEST(Engine, StoppingEndsEverySequence) {
+  Client client;
+  const Request request = endless_text(4000);
   for (int i = 0; i < 100; ++i) client.submit(request);
   client.engine.stop();
   for (int id = 0; id < 100; ++id) EXPECT_EQ(client.wait(id).finish, Finish::kCancelled);
@@ -158,7 +258,12 @@ TEST(Engine, RefusesRequestsThatKernelsCouldNotRun) {
   EXPECT_ERROR(submit([](Request& r) { r.images.push_back(r.images[0]); }), "overlap");
   EXPECT_ERROR(submit([](Request& r) { r.images[0].grid = {1 << 16, 1 << 16}; }), "maxImageTokens");
   EXPECT_ERROR(submit([](Request& r) { r.logit_bias.emplace_back(-1, 0); }), "logitBias");
-  EXPECT_ERROR(submit([](Request& r) { r.guide_state = 1; }), "guide");
+  EXPECT_ERROR(submit([](Request& r) { r.seeds.clear(); }), "seed");
+  EXPECT_ERROR(submit([](Request& r) { r.images[0].frames = 3; }), "frame");
+  EXPECT_ERROR(submit([](Request& r) { r.permit.steps = 0; }), "steps");
+  EXPECT_ERROR(submit([](Request& r) { r.permit.draft = {kVocabulary}; }), "draft");
+  EXPECT_ERROR(submit([](Request& r) { r.permit.mask = std::make_shared<Mask>(2, 1); }), "a word for every");
+  EXPECT_ERROR(submit([](Request& r) { r.permit.mask = std::make_shared<Mask>(1, 1 << kVocabulary); }), "some token");
   EXPECT_ERROR(submit([](Request& r) { r.params.temperature = NAN; }), "temperature");
   EXPECT_ERROR(submit([](Request& r) { r.max_tokens = 59; }), "no error");
 }

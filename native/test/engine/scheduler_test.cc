@@ -1,35 +1,25 @@
 #include <gtest/gtest.h>
 
-#include "test/engine/tiny_model.h"
+#include "test/engine/simulation.h"
 
 namespace swimbird::test {
 namespace {
 
 // The encoder has two stages, and gets through 256 patches of one in a step.
-class SchedulerTest : public testing::Test {
+class SchedulerTest : public testing::Test, protected Simulation {
  protected:
-  SequencePtr add(const Request& request) {
-    auto sequence = std::make_shared<Sequence>(request, vocabulary_);
-    scheduler_.add(sequence);
-    return sequence;
-  }
+  SchedulerTest()
+      : Simulation(
+            {.kv_pages = 200, .max_sequences = 8, .max_rows = 64, .rows_beside_decode = 16, .max_exported_tokens = 40},
+            {2, [](int, int) { return 1.0; }, 256, 256, {400}, /*pool_pages=*/28}) {}
 
-  Plan step() {
-    Plan plan = scheduler_.plan();
-    rows_ += static_cast<int>(plan.rows.size());
-    for (const SequencePtr& sequence : plan.sampled) {
-      --sequence->unread_samples;
-      sequence->record(0, nullptr, 0, vocabulary_);
-      if (sequence->state.generated == sequence->request.max_tokens) scheduler_.remove(sequence);
-    }
-    return plan;
-  }
+  SequencePtr add(const Request& request) { return Simulation::add(request).front(); }
 
   // Returns the rows that it took.
   int drain() {
-    const int before = rows_;
+    const int before = rows;
     while (!step().empty()) continue;
-    return rows_ - before;
+    return rows - before;
   }
 
   static Request about_picture(unsigned picture, unsigned question, int side = 15) {
@@ -39,12 +29,6 @@ class SchedulerTest : public testing::Test {
     add_text(request, 20, question);
     return request;
   }
-
-  const Vocabulary vocabulary_{.size = kVocabulary};
-  Scheduler scheduler_{
-      {.kv_pages = 200, .max_sequences = 8, .max_rows = 64, .rows_beside_decode = 16, .max_exported_tokens = 40},
-      {2, [](int, int) { return 1.0; }, 256, 256, /*pool_pages=*/28}};
-  int rows_ = 0;
 };
 
 TEST_F(SchedulerTest, StreamsMoveInEveryStepOfALargeImage) {
@@ -59,18 +43,19 @@ TEST_F(SchedulerTest, StreamsMoveInEveryStepOfALargeImage) {
     const Plan plan = step();
     ASSERT_EQ(plan.decode_rows, 1);
     ASSERT_LE(plan.rows.size(), 1u + 16);
-    ASSERT_LE(plan.encoder_chunks.size(), 2u);
+    ASSERT_LE(plan.encoder_chunks.size(), 3u);
     encoder_steps += !plan.encoder_chunks.empty();
   }
   EXPECT_GE(encoder_steps, 2 * 1600 / 256);
 }
 
 TEST_F(SchedulerTest, SamplesOfOnePromptShareItsPrefill) {
-  const Request request = about_picture(0, 0);
+  Request request = about_picture(0, 0);
+  request.seeds.resize(4);
   const int length = static_cast<int>(request.prompt.size());
-  for (int i = 0; i < 8; ++i) add(request);
-  EXPECT_LE(drain(), length + 7 * 2 * kPageTokens);
-  EXPECT_EQ(scheduler_.stats().images_encoded, 1);
+  for (int i = 0; i < 2; ++i) add(request);
+  EXPECT_LE(drain(), length + 7 * kPageTokens);
+  EXPECT_EQ(scheduler.stats().images_encoded, 1);
 }
 
 TEST_F(SchedulerTest, ANewQuestionSkipsTheEncoderEvenAfterThePictureIsEvicted) {
@@ -82,7 +67,7 @@ TEST_F(SchedulerTest, ANewQuestionSkipsTheEncoderEvenAfterThePictureIsEvicted) {
     add(about_picture(picture, 1));
     EXPECT_LT(drain(), 21 + kPageTokens);
   }
-  EXPECT_EQ(scheduler_.stats().images_encoded, 3);
+  EXPECT_EQ(scheduler.stats().images_encoded, 3);
 }
 
 TEST_F(SchedulerTest, ScopesAndPicturesShareNothing) {
@@ -95,15 +80,16 @@ TEST_F(SchedulerTest, ScopesAndPicturesShareNothing) {
   request.cache_scope = "another key";
   add(request);
   EXPECT_EQ(drain(), length);
-  EXPECT_EQ(scheduler_.stats().images_encoded, 3);
+  EXPECT_EQ(scheduler.stats().images_encoded, 3);
 }
 
 TEST_F(SchedulerTest, EncodingStopsWhenTheLastOneWaitingLeaves) {
   const SequencePtr first = add(about_picture(0, 0)), second = add(about_picture(0, 1));
   step();
-  scheduler_.remove(first);
-  EXPECT_FALSE(step().encoder_chunks.empty());
-  scheduler_.remove(second);
+  step();
+  scheduler.remove(first);
+  EXPECT_EQ(step().encoder_chunks.at(0).begins, nullptr);
+  scheduler.remove(second);
   EXPECT_TRUE(step().empty());
   add(about_picture(0, 0));
   EXPECT_NE(step().encoder_chunks.at(0).begins, nullptr) << "a half-encoded image must start again";
@@ -111,12 +97,12 @@ TEST_F(SchedulerTest, EncodingStopsWhenTheLastOneWaitingLeaves) {
 
 TEST_F(SchedulerTest, ExportsEachImageTokenOnceAndWithinTheLimitBeforeSampling) {
   std::mt19937 random(8);
-  std::map<SequencePtr, std::vector<int>> missing;  // tokens of each image
+  std::map<std::shared_ptr<OpenRequest>, std::vector<int>> missing;  // tokens of each image
   for (int i = 0; i < 40; ++i) {
     Request request = random_request(random);
     request.max_tokens = 1;
-    request.guide_state = kNone;
-    std::vector<int>& tokens = missing[add(request)];
+    request.seeds = {0};
+    std::vector<int>& tokens = missing[add(request)->request];
     for (const PromptImage& image : request.images) tokens.push_back(request.return_latent_maps ? image.tokens() : 0);
   }
   int full_steps = 0;
@@ -125,15 +111,16 @@ TEST_F(SchedulerTest, ExportsEachImageTokenOnceAndWithinTheLimitBeforeSampling) 
     ASSERT_FALSE(plan.empty());
     int tokens = 0;
     for (const ImageExport& part : plan.exports) {
-      int& left = missing.at(part.sequence)[part.index];
+      int& left = missing.at(part.request)[part.index];
       ASSERT_EQ(part.first_token, part.image->tokens - left);
       left -= part.tokens;
       tokens += part.tokens;
     }
     ASSERT_LE(tokens, 40);
-    full_steps += tokens == 40;
-    for (const SequencePtr& sequence : plan.sampled) {
-      ASSERT_EQ(missing.extract(sequence).mapped(), std::vector<int>(sequence->request.images.size()));
+    full_steps += tokens >= 20;
+    for (const Output& output : plan.outputs) {
+      const auto& request = output.sequence->request;
+      ASSERT_EQ(missing.extract(request).mapped(), std::vector<int>(request->images.size()));
     }
   }
   EXPECT_GT(full_steps, 0);
@@ -144,8 +131,8 @@ TEST_F(SchedulerTest, PositionsResumeAfterAnImagesLongerSide) {
   add_text(request, 2, 0);
   add_image(request, 2, 3, 0);
   add(request);
-  const std::vector<Row> rows = step().rows;
-  const auto position = [&](int row) { return std::to_array(rows.at(row).position); };
+  const std::vector<Row> planned = step().rows;
+  const auto position = [&](int row) { return std::to_array(planned.at(row).position); };
   EXPECT_EQ(position(1), (std::array{1, 1, 1}));
   EXPECT_EQ(position(2), (std::array{2, 2, 2}));
   EXPECT_EQ(position(7), (std::array{2, 3, 4}));

@@ -42,9 +42,6 @@ ModelSpec tiny_model() {
                  {2, 32, 40, 1, kPatch, 2, 3, {0}, {0.5f, 0.5f, 0.5f}, {0.5f, 0.5f, 0.5f}},
                  4096};
   spec.vocabulary = {kVocabulary, kLatentStart, kLatentStep, kLatentEnd, 1, {kEos}};
-  // One guide state, which keeps spans from opening.
-  spec.guide.assign(kVocabulary, 0);
-  spec.guide[kLatentStart] = kGuideForbidden;
 
   std::mt19937 random(5);
   using Modules = std::vector<std::pair<std::string, std::vector<int64_t>>>;
@@ -104,6 +101,7 @@ Request random_request(std::mt19937& random) {
   for (int images = below(3); images > 0; --images) {
     const int side = below(3);
     add_image(request, 1 + 3 * side, 3 + 2 * side, below(3));
+    if (below(6) == 0) request.images.back().frames = 2;
   }
   const int question = below(30);
   add_text(request, 1 + question, question);
@@ -113,9 +111,10 @@ Request random_request(std::mt19937& random) {
   request.ignore_eos = below(3) > 0;
   request.return_latents = true;
   request.return_latent_maps = below(4) == 0;
-  request.guide_state = below(8) == 0 ? 0 : kNone;
-  request.params = {.seed = random(),
-                    .temperature = below(3) * 0.7f,
+  if (below(3) == 0) request.permit = permit_after({});
+  request.seeds = {random()};
+  if (below(4) == 0) request.seeds = {random(), random(), random()};
+  request.params = {.temperature = below(3) * 0.7f,
                     .top_p = 0.95f,
                     .min_tokens = below(4),
                     .max_latent_tokens = below(12),
@@ -124,6 +123,18 @@ Request random_request(std::mt19937& random) {
   if (below(3) == 0) request.params.frequency_penalty = 0.3f;
   if (below(3) == 0) request.params.repetition_penalty = 1.2f;
   return request;
+}
+
+Permit permit_after(const std::vector<int32_t>& reply) {
+  uint64_t hash = 1;
+  for (const int32_t token : reply) hash = mix_bits(hash + token);
+  const int32_t sure = static_cast<int32_t>(hash % kLatentStart);
+  switch (hash >> 32 & 7) {
+    case 0: return {nullptr, 3};
+    case 1:
+    case 2: return {std::make_shared<Mask>(1, 1u << sure), 2, {sure, sure, 3}};
+    default: return {std::make_shared<Mask>(1, static_cast<uint32_t>(hash >> 40) | 1u << sure), 1};
+  }
 }
 
 Client::Client(EngineOptions options, std::unique_ptr<Backend> backend, ModelSpec spec)
@@ -136,33 +147,44 @@ Client::Client(EngineOptions options, std::unique_ptr<Backend> backend, ModelSpe
           }) {}
 
 uint64_t Client::submit(Request request) {
-  const uint64_t id = request.id = replies_.size();
-  replies_[id];
+  const uint64_t id = request.id = requests_.size();
+  requests_.emplace_back(request.seeds.size(), Sample{{}, request.permit.steps});
   engine.submit(std::move(request));
   return id;
 }
 
-const Reply& Client::wait(uint64_t id, size_t tokens) {
-  while (!replies_[id].finish && replies_[id].tokens.size() < tokens) {
+const Reply& Client::wait(uint64_t id, size_t tokens, int sample) {
+  const Reply& reply = requests_[id][sample].reply;
+  while (!reply.finish && reply.tokens.size() < tokens) {
     {
       std::unique_lock lock(mutex_);
       woken_.wait(lock, [&] { return std::exchange(has_events_, false); });
     }
-    const EventBatch batch = engine.take_events();
-    if (batch.failure) fail(*batch.failure);
-    for (const Event& event : batch.events) {
-      Reply& reply = replies_[event.id];
-      EXPECT_FALSE(reply.finish) << "an event came after the last";
-      reply.finish = event.finish;
-      if (!event.sampled) continue;
-      reply.tokens.push_back(event.sampled->token);
-      if (event.top_logprobs != kNone) reply.numbers.push_back(event.sampled->logprob);
-      std::ranges::copy(event.vector, std::back_inserter(reply.numbers));
-      if (!event.maps) continue;
-      for (const std::vector<float>& map : *event.maps) std::ranges::copy(map, std::back_inserter(reply.numbers));
+    for (bool more = true; more;) {
+      const EventBatch batch = engine.take_events();
+      if (batch.failure) fail(*batch.failure);
+      for (const Event& event : batch.events) receive(event);
+      more = batch.more;
     }
   }
-  return replies_[id];
+  return reply;
+}
+
+void Client::receive(const Event& event) {
+  auto& [reply, permitted] = requests_[event.id][event.sample];
+  EXPECT_FALSE(reply.finish) << "an event came after the last";
+  reply.finish = event.finish;
+  if (!event.sampled) return;
+  reply.tokens.push_back(event.sampled->token);
+  if (event.top_logprobs != kNone) reply.numbers.push_back(event.sampled->logprob);
+  std::ranges::copy(event.vector, std::back_inserter(reply.numbers));
+  if (event.maps) {
+    for (const std::vector<float>& map : *event.maps) std::ranges::copy(map, std::back_inserter(reply.numbers));
+  }
+  if (std::ssize(reply.tokens) != permitted || withholds_permits) return;
+  const Permit permit = permit_after(reply.tokens);
+  permitted += permit.steps;
+  engine.permit(event.id, event.sample, permit);
 }
 
 }  // namespace swimbird::test

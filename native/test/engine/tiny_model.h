@@ -27,7 +27,10 @@ struct Reply {
   bool operator==(const Reply&) const = default;
 };
 
-// An engine, and the replies that it has given.
+// A stand-in for a grammar: what it allows next depends on the whole reply so far. Some permits last several steps.
+Permit permit_after(const std::vector<int32_t>& reply);
+
+// An engine, and the replies that it has given. It answers for permit_after() when a request has a finite permit.
 class Client {
  public:
   explicit Client(EngineOptions options = {}, std::unique_ptr<Backend> backend = nullptr,
@@ -35,11 +38,20 @@ class Client {
 
   uint64_t submit(Request request);
   // Waits until the reply has `tokens` tokens or has ended. Throws if the engine dies.
-  const Reply& wait(uint64_t id, size_t tokens = SIZE_MAX);
+  const Reply& wait(uint64_t id, size_t tokens = SIZE_MAX, int sample = 0);
   const Reply& run(const Request& request) { return wait(submit(request)); }
 
+  bool withholds_permits = false;
+
  private:
-  std::map<uint64_t, Reply> replies_;
+  struct Sample {
+    Reply reply;
+    int64_t permitted;
+  };
+
+  void receive(const Event& event);
+
+  std::vector<std::vector<Sample>> requests_;
   std::mutex mutex_;
   std::condition_variable woken_;
   bool has_events_ = false;

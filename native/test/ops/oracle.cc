@@ -136,7 +136,8 @@ std::vector<Expected> attend(View query, std::span<const View> keys, std::span<c
   return rounded(out);
 }
 
-Values adjust(View logits, const Slot& slot, const Vocabulary& vocabulary, const uint16_t* history, const float* bias) {
+Values adjust(View logits, const Slot& slot, const Vocabulary& vocabulary, const uint16_t* history, const float* bias,
+              const uint32_t* mask) {
   const SamplingParams& params = slot.params;
   Values out(logits.begin(), logits.end());
   for (size_t token = 0; token < out.size(); ++token) {
@@ -147,11 +148,9 @@ Values adjust(View logits, const Slot& slot, const Vocabulary& vocabulary, const
       if (history[token] != 0) x *= x > 0 ? 1.0 / params.repetition_penalty : params.repetition_penalty;
       x -= (count > 0 ? params.presence_penalty : 0.0) + count * double{params.frequency_penalty};
     }
-    if (slot.guide_state != kNone && vocabulary.guide[slot.guide_state * out.size() + token] == kGuideForbidden) {
-      x = -INFINITY;
-    }
+    if (slot.masking != Masking::kOff && !(mask[token / 32] & 1u << token % 32)) x = -INFINITY;
   }
-  if (slot.generated < params.min_tokens) {
+  if (slot.generated < params.min_tokens && slot.masking != Masking::kOnlyEnds) {
     for (int i = 0; i < vocabulary.eos_count; ++i) out[vocabulary.eos[i]] = -INFINITY;
   }
   return out;

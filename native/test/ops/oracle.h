@@ -41,8 +41,9 @@ std::vector<Expected> rotate(View head, View norm_weight, double epsilon, const 
 // One head of one query. `key_error` is how far each stored key may be off, relative to the key's length.
 std::vector<Expected> attend(View query, std::span<const View> keys, std::span<const View> values, double key_error);
 
-// The logits after the guide, min_tokens, the bias and the penalties.
-Values adjust(View logits, const Slot& slot, const Vocabulary& vocabulary, const uint16_t* history, const float* bias);
+// The logits after the mask, min_tokens, the bias and the penalties.
+Values adjust(View logits, const Slot& slot, const Vocabulary& vocabulary, const uint16_t* history, const float* bias,
+              const uint32_t* mask);
 
 // The odds of each token after the temperature and the filters.
 Values distribution(View adjusted, const SamplingParams& params);

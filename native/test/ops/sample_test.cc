@@ -1,4 +1,5 @@
 #include <algorithm>
+#include <array>
 #include <cmath>
 #include <numeric>
 
@@ -17,9 +18,10 @@ struct Batch {
   std::vector<Slot> slots;
   std::vector<float> logits, hidden, bias, feedback;
   std::vector<uint16_t> history;
-  std::vector<uint8_t> guide;
+  std::vector<uint32_t> masks;
 
   size_t size() const { return vocabulary.size; }
+  uint32_t* mask_of(int row) { return &masks[slot_of[row] * mask_words(vocabulary.size)]; }
   Slot& slot(int row) { return slots[slot_of[row]]; }
   std::span<float> logits_of(int row) { return std::span(logits).subspan(row * size(), size()); }
 };
@@ -45,7 +47,7 @@ struct SampleTest : OpTest {
     // What a slot's parameters do not ask for must not be read.
     batch.bias.assign(slots * batch.size(), NAN);
     batch.history.assign(slots * batch.size(), has_penalties(params) ? 0 : 0xffff);
-    batch.guide.assign(2 * batch.size(), 0);
+    batch.masks.assign(slots * mask_words(size), 0);
     return batch;
   }
 
@@ -56,12 +58,11 @@ struct SampleTest : OpTest {
     Array slot_of(backend(), batch.slot_of);
     Array slots(backend(), batch.slots);
     Array history(backend(), batch.history);
-    Array guide(backend(), batch.guide);
+    Array masks(backend(), batch.masks);
     Array<Sampled> out(backend(), batch.slot_of.size());
-    Vocabulary vocabulary = batch.vocabulary;
-    vocabulary.guide = guide.get();
     backend().run(Sample{logits.get(), hidden.get(), slot_of.get(), static_cast<int>(batch.slot_of.size()), kWidth,
-                         vocabulary, slots.get(), history.get(), bias.get(), feedback.get(), out.get()});
+                         batch.vocabulary, slots.get(), history.get(), bias.get(), feedback.get(), out.get(),
+                         masks.get()});
     batch.slots = slots.read();
     batch.history = history.read();
     batch.feedback = feedback.read();
@@ -71,17 +72,18 @@ struct SampleTest : OpTest {
   // Runs one step, and compares all that it writes with the oracle.
   std::vector<Sampled> check(Batch& batch) {
     Batch expected = batch;
-    expected.vocabulary.guide = expected.guide.data();
     const std::vector<Sampled> out = step(batch);
     const Values all_logits = widen(batch.logits);
     for (int row = 0; row < std::ssize(out); ++row) {
+      if (batch.slot_of[row] == kNone) continue;
       SCOPED_TRACE(testing::Message() << "row " << row << " of vocabulary " << batch.size());
       const size_t index = batch.slot_of[row];
       Slot& slot = expected.slots[index];
       uint16_t* history = &expected.history[index * batch.size()];
       const View logits = row_of(all_logits, row, batch.size());
-      const int32_t drawn = oracle::draw(
-          oracle::adjust(logits, slot, expected.vocabulary, history, &expected.bias[index * batch.size()]), slot);
+      const int32_t drawn = oracle::draw(oracle::adjust(logits, slot, expected.vocabulary, history,
+                                                        &expected.bias[index * batch.size()], batch.mask_of(row)),
+                                         slot);
       EXPECT_EQ(out[row].token, advance(slot, drawn, expected.vocabulary, history));
       if (feeds_back(slot)) std::copy_n(&batch.hidden[row * kWidth], kWidth, &expected.feedback[index * kWidth]);
       if (slot.params.top_logprobs != kNone && out[row].token == drawn) {
@@ -89,7 +91,7 @@ struct SampleTest : OpTest {
       }
     }
     for (size_t i = 0; i < batch.slots.size(); ++i) {
-      const auto state = [](const Slot& s) { return std::tuple(s.token, s.generated, s.span_length, s.guide_state); };
+      const auto state = [](const Slot& s) { return std::tuple(s.token, s.generated, s.span_length, s.masking); };
       EXPECT_EQ(state(batch.slots[i]), state(expected.slots[i])) << "slot " << i;
     }
     EXPECT_TRUE(same_bits(batch.history, expected.history));
@@ -180,18 +182,18 @@ TEST_P(SampleTest, DrawsWithTheRightOdds) {
   EXPECT_LT(chi_squared, 27.88);  // exceeded once in a thousand, with nine degrees of freedom
 }
 
-TEST_P(SampleTest, AppliesPenaltiesBiasAndGuide) {
+TEST_P(SampleTest, AppliesPenaltiesBiasAndMasks) {
   constexpr int kRows = 12, kSize = 83;
   Batch batch = make_batch(kRows, kSize, {.repetition_penalty = 1.7f, .top_logprobs = 3});
   for (uint16_t& entry : batch.history) entry = static_cast<uint16_t>(between(0, 2) | (between(0, 1) ? kInPrompt : 0));
-  for (uint8_t& next : batch.guide) next = between(0, 2) ? kGuideForbidden : static_cast<uint8_t>(between(0, 1));
+  for (uint32_t& word : batch.masks) word = static_cast<uint32_t>(mix_bits(between(0, 1 << 30)));
   for (int row = 0; row < kRows; ++row) {
     Slot& slot = batch.slot(row);
     slot.params.temperature = row % 3 ? 0 : 0.9f;
     slot.params.top_k = 10;
     slot.params.presence_penalty = row & 1 ? 1.5f : 0;
     slot.params.frequency_penalty = row & 2 ? -0.4f : 0.6f;
-    slot.guide_state = row % 4 ? kNone : row / 4 % 2;
+    slot.masking = row % 4 == 1 ? Masking::kOff : Masking::kOn;
     slot.params.has_bias = row >= 6;
     if (slot.params.has_bias) std::ranges::copy(floats(kSize, 3), &batch.bias[batch.slot_of[row] * kSize]);
     for (float& logit : batch.logits_of(row)) logit -= row % 5 ? 0 : 20;
@@ -204,6 +206,22 @@ TEST_P(SampleTest, HoldsBackTheEndUntilMinTokens) {
   batch.slot(0).generated = 0;
   batch.logits[kEos] = 30, batch.logits[39] = 29, batch.logits[11] = 28;
   for (const int32_t token : {11, 11, kEos}) EXPECT_EQ(check(batch)[0].token, token);
+}
+
+TEST_P(SampleTest, AMaskHoldsAtAnyTemperatureAndWinsOverMinTokens) {
+  Batch batch = make_batch(3, 70, {.temperature = 1e38f, .min_tokens = 100});
+  for (int row = 0; row < 3; ++row) batch.slot(row).masking = row == 2 ? Masking::kOnlyEnds : Masking::kOn;
+  batch.mask_of(0)[2] = 1;
+  batch.mask_of(1)[0] = 1 << kEos | 1 << 9;
+  batch.mask_of(2)[0] = 1 << kEos;
+  const std::vector<Sampled> out = step(batch);
+  EXPECT_EQ((std::array{out[0].token, out[1].token, out[2].token}), (std::array{64, 9, kEos}));
+}
+
+TEST_P(SampleTest, LeavesRowsWithoutASlotAlone) {
+  Batch batch = make_batch(4, 40, {.frequency_penalty = 1});
+  batch.slot_of[0] = batch.slot_of[2] = kNone;
+  check(batch);
 }
 
 TEST_P(SampleTest, ReportsLogProbabilitiesOfTheRawLogits) {

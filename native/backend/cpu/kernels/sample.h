@@ -96,9 +96,12 @@ void list_top_logprobs(const float* logits, int size, int count, float log_total
 void sample(const Sample& op, const Context& context) {
   const int size = op.vocabulary.size;
   context.pool.for_each(op.count, 64.0 * op.count * size, [&](int row, int thread) {
+    if (op.slot_indices[row] == kNone) return;
     const size_t index = op.slot_indices[row];
     Slot& slot = op.slots[index];
     uint16_t* history = op.history + index * size;
+    const float* bias = op.bias + index * size;
+    const uint32_t* mask = slot.masking == Masking::kOff ? nullptr : op.masks + index * mask_words(size);
     const float* raw = op.logits + static_cast<size_t>(row) * size;
     float* weights = context.thread_scratch<float>(thread);
     float* adjusted = weights + round_up(size, kLanes);
@@ -106,7 +109,7 @@ void sample(const Sample& op, const Context& context) {
     const bool adjusts = adjusts_logits(slot);
     const Slot before = slot;  // a copy, which the compiler knows that the loop does not change
     for (int32_t token = 0; adjusts && token < size; ++token) {
-      adjusted[token] = adjusted_logit(raw[token], token, before, op.vocabulary, history, op.bias + index * size);
+      adjusted[token] = adjusted_logit(raw[token], token, before, op.vocabulary, history, bias, mask);
     }
     Sampled& out = op.out[row];
     out.token = advance(slot, draw(adjusts ? adjusted : raw, size, before, weights), op.vocabulary, history);

@@ -49,7 +49,7 @@ __device__ __forceinline__ int draw(Candidates<Score> candidates, const Slot& sl
   constexpr float kNoiseSpan = 26;
   Rank winner = rank_of(-INFINITY, token_of(best));
   candidates.each([&](float score, int token) {
-    if (log_odds(score) > -kNoiseSpan)
+    if (log_odds(score) > -kNoiseSpan && score > -FLT_MAX)  // a masked token stays out at any temperature
       winner = Max()(winner, rank_of(log_odds(score) + gumbel_noise(slot, token), token));
   });
   return token_of(best_in_block(winner, shared));
@@ -81,6 +81,7 @@ __device__ __forceinline__ void report_logprobs(Candidates<Score> candidates, Sa
 __global__ void __launch_bounds__(kMostThreads, 1) sample_kernel(const __grid_constant__ Sample op) {
   await_inputs();
   auto& shared = shared_memory<SampleShared>();
+  if (op.slot_indices[blockIdx.x] == kNone) return;
   const size_t slot_index = op.slot_indices[blockIdx.x];
   if (thread_index() == 0) shared.slot = op.slots[slot_index];
   __syncthreads();
@@ -89,9 +90,10 @@ __global__ void __launch_bounds__(kMostThreads, 1) sample_kernel(const __grid_co
   const float* logits = op.logits + size_t{blockIdx.x} * size;
   uint16_t* history = has_penalties(slot.params) ? op.history + slot_index * size : nullptr;
   const float* bias = slot.params.has_bias ? op.bias + slot_index * size : nullptr;
+  const uint32_t* mask = slot.masking == Masking::kOff ? nullptr : op.masks + slot_index * mask_words(size);
   const auto raw = [=](int token) { return tidy(logits[token]); };
   const auto adjusted = [&](int token) {
-    return tidy(adjusted_logit(logits[token], token, slot, op.vocabulary, history, bias));
+    return tidy(adjusted_logit(logits[token], token, slot, op.vocabulary, history, bias, mask));
   };
 
   const int drawn = adjusts_logits(slot) ? draw(Candidates<decltype(adjusted)>{adjusted, size, shared.select}, slot)
