@@ -13,6 +13,7 @@ export class TokenTable {
   readonly #bytes: Buffer
   readonly #starts: Uint32Array
   readonly #silent: ReadonlySet<number>
+  readonly #described = new Map<number, { token: string, bytes: Buffer }>()
 
   /** `silent` tokens add no text to a reply, and nor do control tokens. */
   constructor ({ vocab, addedTokens, vocabulary }: TokenizerDefinition, silent: readonly number[]) {
@@ -32,6 +33,24 @@ export class TokenTable {
   /** A view, not a copy. */
   bytesOf (token: number): Buffer {
     return this.#bytes.subarray(this.#starts[token], this.#starts[token + 1])
+  }
+
+  /** Kept, since a reply's log-probabilities name the same tokens over and over. */
+  describe (token: number): { token: string, bytes: Buffer } {
+    let known = this.#described.get(token)
+    if (known === undefined) this.#described.set(token, known = { token: this.bytesOf(token).toString(), bytes: this.bytesOf(token) })
+    return known
+  }
+
+  /** What every token adds to a reply, end to end, and where each starts. */
+  allText (): { bytes: Uint8Array, starts: Uint32Array } {
+    const bytes = new Uint8Array(this.#bytes.length)
+    const starts = new Uint32Array(this.size + 1)
+    for (let token = 0, length = 0; token < this.size; starts[++token] = length) {
+      if (this.#silent.has(token)) continue
+      for (let at = this.#starts[token]!; at < this.#starts[token + 1]!; at++) bytes[length++] = this.#bytes[at]!
+    }
+    return { bytes, starts }
   }
 
   /** What the token adds to a reply. */
