@@ -1,82 +1,61 @@
-import type { Engine, SequenceRequest, Step } from '../engine/types.ts'
-import { InputError } from '../input-error.ts'
-import { ChoiceBuilder, type ReplyRules } from './choice-builder.ts'
+import type { Engine, EngineRequest, Permit, RequestHandle, StartTimes, Step } from '../engine/types.ts'
+import type { Account } from '../memory/account.ts'
+import { asInputError, releaseGrammars } from './guide/grammars.ts'
+import { ChoiceBuilder, type ReplyRules } from './reply/choice-builder.ts'
+import { ReplyMeter } from './reply/meter.ts'
 import type { Choice, Completion, Delta, Generation, Prompt } from './types.ts'
-
-// 2^64 over the golden ratio: samples of neighbouring seeds never share a seed.
-const SEED_STRIDE = 0x9e3779b97f4a7c15n
-/** Vectors, maps and log-probabilities, which for many long samples would otherwise fill the memory. */
-const MAX_EXTRA_MIB = 256
-const LOGPROB_BYTES = 200
-
-function extraBytes ({ vector, maps, topTokens }: Step): number {
-  const mapBytes = maps?.reduce((sum, map) => sum + map.byteLength, 0) ?? 0
-  return (vector?.byteLength ?? 0) + mapBytes + (topTokens?.length ?? 0) * LOGPROB_BYTES
-}
 
 export interface GenerationPlan {
   prompt: Prompt
-  request: SequenceRequest
-  samples: number
+  request: EngineRequest
   rules: ReplyRules
-  signal: AbortSignal | undefined
+  /** The model's, which sizes its vectors. */
+  width: number
+  /** What errors call the reply's limit and its form. */
+  params: { maxTokens: string, format: string }
+  account?: Account
+  signal?: AbortSignal
 }
 
-/** A request's sequences in the engine. The engine never waits for a reader: at most one reply's deltas pile up. */
+/** A request in the engine. With an account, it waits whenever its reader falls behind or memory is short. */
 export class RunningGeneration implements Generation {
   readonly prompt: Prompt
-  readonly #cancels: Array<() => void> = []
-  readonly #choices: Choice[] = []
-  readonly #signal: AbortSignal | undefined
-  readonly #result: Promise<Completion>
-  #settle!: { resolve: (completion: Completion) => void; reject: (reason: unknown) => void }
-  #unfinished: number
   cachedTokens = 0
-  #extraBytes = 0
+  timing: StartTimes | undefined
+  readonly #plan: GenerationPlan
+  readonly #builders: ChoiceBuilder[]
+  readonly #choices: Choice[] = []
+  readonly #meter: ReplyMeter
+  readonly #handle: RequestHandle
+  readonly #result: Promise<Completion>
+  #settle!: { resolve: (completion: Completion) => void, reject: (reason: unknown) => void }
+  #unfinished: number
   #failure: { reason: unknown } | undefined
   #deltas: Delta[] = []
   #wakeReader: (() => void) | undefined
   /** `result` means that only result() was asked for, so that deltas need not be kept. */
   #reader: 'undecided' | 'result' | 'iterator' = 'undecided'
   #droppedDeltas = false
+  #isPaused = false
 
-  constructor (engine: Engine, { prompt, request, samples, rules, signal }: GenerationPlan) {
+  /** Releases the plan's grammars when it ends, unless it throws. */
+  constructor (engine: Engine, plan: GenerationPlan) {
+    const { prompt, request, rules, signal } = this.#plan = plan
     this.prompt = prompt
-    this.#signal = signal
-    this.#unfinished = samples
-    this.#result = new Promise((resolve, reject) => {
-      this.#settle = { resolve, reject }
-    })
+    this.#unfinished = request.seeds.length
+    this.#builders = request.seeds.map((_, index) => new ChoiceBuilder(index, rules))
+    this.#meter = new ReplyMeter(plan, () => this.#pace())
+    this.#result = new Promise((resolve, reject) => { this.#settle = { resolve, reject } })
     // A caller that only iterates hears of a failure there.
     this.#result.catch(() => {})
+    const [permit] = this.#builders.map(({ guide }) => guide?.next() as Permit | undefined)
+    this.#handle = engine.submit({ ...request, permit }, { onStep: this.#onStep, onError: this.#fail })
     signal?.addEventListener('abort', this.#onAbort)
-
-    try {
-      for (let index = 0; index < samples; index++) {
-        const builder = new ChoiceBuilder(index, rules)
-        const seed = BigInt.asUintN(64, request.sampling.seed + BigInt(index) * SEED_STRIDE)
-        const end = (error?: Error): void => {
-          if (this.#choices[index] === undefined) {
-            this.#fail(error ?? new Error('The model was closed before the reply ended'))
-          }
-        }
-        const sample = { ...request, sampling: { ...request.sampling, seed } }
-        this.#cancels.push(
-          engine.submit(sample, {
-            onStep: step => this.#onStep(index, builder, step),
-            onFinish: () => end(),
-            onError: end
-          })
-        )
-      }
-    } catch (error) {
-      this.#fail(error)
-      throw error
-    }
   }
 
   result (): Promise<Completion> {
     if (this.#reader === 'undecided') this.#reader = 'result'
+    this.#pace()
     return this.#result
   }
 
@@ -87,14 +66,12 @@ export class RunningGeneration implements Generation {
     this.#reader = 'iterator'
     return {
       next: async () => {
-        while (this.#deltas.length === 0 && this.#isRunning) {
-          await new Promise<void>(resolve => {
-            this.#wakeReader = resolve
-          })
-        }
+        while (this.#deltas.length === 0 && this.#isRunning) await new Promise<void>(resolve => { this.#wakeReader = resolve })
         if (this.#failure !== undefined) throw this.#failure.reason
         const value = this.#deltas
         this.#deltas = []
+        this.#meter.countRead()
+        this.#pace()
         return value.length > 0 ? { value, done: false } : { value: undefined, done: true }
       },
       return: async () => {
@@ -108,40 +85,66 @@ export class RunningGeneration implements Generation {
     return this.#unfinished > 0 && this.#failure === undefined
   }
 
-  readonly #onAbort = (): void => this.#fail(this.#signal?.reason)
+  readonly #onAbort = (): void => this.#fail(this.#plan.signal?.reason)
 
-  #onStep (index: number, builder: ChoiceBuilder, step: Step): void {
-    // Steps that were already under way follow a cancel.
-    if (this.#failure !== undefined || this.#choices[index] !== undefined) return
-    this.#extraBytes += extraBytes(step)
-    if (this.#extraBytes > MAX_EXTRA_MIB * 2 ** 20) {
-      const message = `The reply's vectors, maps and log-probabilities passed the limit of ${MAX_EXTRA_MIB} MiB. ` +
-        'Lower n, max_tokens or top_logprobs.'
-      this.#fail(new InputError(message, { param: 'max_tokens', code: 'reply_too_large' }))
-      return
+  readonly #onStep = (sample: number, step: Step): void => {
+    try {
+      this.#record(sample, step)
+    } catch (error) {
+      this.#fail(error)
     }
+  }
+
+  #record (sample: number, step: Step): void {
+    const builder = this.#builders[sample] as ChoiceBuilder
     // The other samples reuse the first one's prefill, which is no saving on the request's prompt.
-    if (index === 0) this.cachedTokens = step.cachedTokens ?? this.cachedTokens
+    if (step.times !== undefined) [this.timing, this.cachedTokens] = [step.times, step.cachedTokens ?? 0]
     const delta = builder.push(step)
+    if (delta.finished === undefined) this.#permit(sample, builder.guide?.next())
+    this.#meter.count(step, delta, this.#reader !== 'result')
     if (this.#reader === 'result') this.#droppedDeltas = true
     else this.#deltas.push(delta)
     this.#wake()
-    if (delta.finished === undefined) return
-    this.#choices[index] = delta.finished
-    if (builder.metStopString) this.#cancels[index]?.()
-    if (--this.#unfinished > 0) return
-    this.#signal?.removeEventListener('abort', this.#onAbort)
+    if (delta.finished === undefined) return this.#pace()
+    this.#choices[sample] = delta.finished
+    builder.guide?.close()
+    // The engine knows nothing of stop strings and stop tokens.
+    if (step.finish === undefined) this.#handle.cancel(sample)
+    if (--this.#unfinished > 0) return this.#pace()
+    this.#end()
     this.#settle.resolve({ choices: this.#choices, cachedTokens: this.cachedTokens })
   }
 
-  #fail (reason: unknown): void {
+  #permit (sample: number, permit: Permit | Promise<Permit> | undefined): void {
+    if (permit instanceof Promise) {
+      permit.then(ready => this.#permit(sample, ready)).catch(error => this.#fail(asInputError(error, this.#plan.params.format)))
+    } else if (permit !== undefined) {
+      this.#handle.permit(sample, permit)
+    }
+  }
+
+  #pace (): void {
+    const shouldPause = this.#meter.awaitsMemory || (this.#reader !== 'result' && this.#meter.readerIsBehind)
+    if (shouldPause === this.#isPaused || !this.#isRunning) return
+    this.#isPaused = shouldPause
+    if (shouldPause) this.#handle.pause()
+    else this.#handle.resume()
+  }
+
+  readonly #fail = (reason: unknown): void => {
     if (!this.#isRunning) return
     this.#failure = { reason }
     this.#deltas = []
-    this.#signal?.removeEventListener('abort', this.#onAbort)
-    for (const cancel of this.#cancels) cancel()
+    this.#handle.cancel()
+    for (const { guide } of this.#builders) guide?.close()
+    this.#end()
     this.#settle.reject(reason)
     this.#wake()
+  }
+
+  #end (): void {
+    this.#plan.signal?.removeEventListener('abort', this.#onAbort)
+    releaseGrammars(this.#plan.rules.constraints)
   }
 
   #wake (): void {

@@ -1,14 +1,14 @@
 // What a loaded model offers, free of HTTP and of OpenAI's wire names.
-import type { Engine } from '../engine/types.ts'
+import type { Engine, StartTimes } from '../engine/types.ts'
+import type { AnswerFormat, JsonSchema } from '../grammar/types.ts'
+import type { PixelBounds } from '../media/types.ts'
 import type { Account } from '../memory/account.ts'
 
+export type { AnswerFormat, JsonSchema, PixelBounds }
+
+export const ROLES = ['system', 'user', 'assistant', 'tool'] as const
 export const REASONING_MODES = ['text', 'vision', 'interleaved'] as const
 export type ReasoningMode = (typeof REASONING_MODES)[number]
-
-export interface PixelBounds {
-  minPixels?: number
-  maxPixels?: number
-}
 
 /** `source` names the part in error messages, such as `messages[0].content[1]`. */
 export type MediaPart = PixelBounds & { source?: string } & (
@@ -18,8 +18,6 @@ export type MediaPart = PixelBounds & { source?: string } & (
 )
 
 export type ContentPart = { type: 'text', text: string } | MediaPart
-
-export type JsonSchema = Record<string, unknown>
 
 export interface Tool {
   name: string
@@ -38,7 +36,7 @@ export interface ToolCall {
 }
 
 export interface Message {
-  role: 'system' | 'user' | 'assistant' | 'tool'
+  role: (typeof ROLES)[number]
   content: string | readonly ContentPart[]
   /** An assistant's. */
   toolCalls?: readonly ToolCall[]
@@ -58,13 +56,6 @@ export interface Conversation {
 
 /** A conversation, or raw text that gets no template and whose reply is not parsed for tags. */
 export type Input = Conversation | { text: string } | { tokens: readonly number[] }
-
-/** What the answer must be. `json` without a schema is any object, and `grammar` is GBNF. */
-export type AnswerFormat =
-  | { type: 'json', schema?: JsonSchema }
-  | { type: 'regex', pattern: string }
-  | { type: 'choice', choices: readonly string[] }
-  | { type: 'grammar', grammar: string }
 
 export type ToolChoice = 'auto' | 'none' | 'required' | { name: string }
 
@@ -117,8 +108,11 @@ export interface GenerateOptions extends PixelBounds {
   names?: FieldNames
 }
 
-export type TokenizeOptions =
-  Pick<GenerateOptions, 'minPixels' | 'maxPixels' | 'fps' | 'thinking' | 'cacheScope' | 'signal' | 'account' | 'names'>
+export interface TokenizeOptions
+  extends Pick<GenerateOptions, 'minPixels' | 'maxPixels' | 'fps' | 'thinking' | 'cacheScope' | 'signal' | 'account' | 'names'> {
+  /** Decodes the pictures too, and gives a small JPEG of each. */
+  returnPictures?: boolean
+}
 
 export interface LatentMap {
   rows: number
@@ -137,7 +131,7 @@ export interface LatentSegment {
 }
 
 /** `tagged` says whether the text lay inside `<answer>` tags. */
-export type TraceSegment = { type: 'reason', text: string } | { type: 'answer', text: string, tagged?: boolean } | LatentSegment
+export type TraceSegment = { type: 'reason', text: string } | { type: 'answer', text: string, tagged: boolean } | LatentSegment
 
 export interface TokenLogprob {
   token: string
@@ -194,6 +188,8 @@ export interface Prompt {
   /** With image pads expanded. */
   tokenIds: Int32Array
   imageTokens: number
+  /** With `returnPictures`: each picture, page and pair of frames, with its size as the model sees it. */
+  pictures?: Array<{ source: string, width: number, height: number, seconds?: number, jpeg: Uint8Array }>
 }
 
 export interface Completion {
@@ -206,6 +202,8 @@ export interface Generation extends AsyncIterable<Delta[]> {
   readonly prompt: Prompt
   /** Prompt tokens that came from the prefix cache. Known from the first delta on. */
   readonly cachedTokens: number
+  /** Where the time to the first delta went. */
+  readonly timing?: StartTimes
   /** Rejects if the signal aborts or the engine dies. */
   result: () => Promise<Completion>
 }
@@ -217,6 +215,8 @@ export interface Model {
   readonly root: string
   /** Where the default system prompt came from, for the start-up log. */
   readonly systemPromptSource: string
+  /** Names the weights, side files, system prompt and precision. */
+  readonly fingerprint: string
   readonly engine: Engine
   /** Rejects with InputError before anything is queued. */
   generate: (input: Input, options?: GenerateOptions) => Promise<Generation>

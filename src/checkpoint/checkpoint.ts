@@ -1,20 +1,19 @@
 import type { ModelSpec } from '../engine/types.ts'
 import { readGenerationConfig, type SamplingDefaults } from './generation-config.ts'
-import { isTied, MERGE_SIZE, readModelConfig } from './model-config.ts'
-import { readImageSettings, readTemplateSource, type TemplateSource } from './processor-config.ts'
+import { isTied, MERGE_SIZE, type ModelConfig, readModelConfig } from './model-config.ts'
+import { type ImageSettings, readImageSettings, readTemplateSource, type TemplateSource } from './processor-config.ts'
 import { locateTensors } from './safetensors.ts'
 import { readTokenizerDefinition, type TokenizerDefinition } from './tokenizer-config.ts'
 
 /** What requests need of a checkpoint once it is loaded. */
-export interface ModelSettings {
+export interface ModelSettings extends Omit<ImageSettings, 'mean' | 'std'> {
   sampling: SamplingDefaults
   /** The default for the most vectors in one span. */
   latentBudget: number
   imageToken: number
+  videoTokens: ModelConfig['videoTokens']
   /** Pixels along each side of one image token. */
   tokenSide: number
-  minPixels: number
-  maxPixels: number
 }
 
 export interface Checkpoint {
@@ -27,10 +26,10 @@ export interface Checkpoint {
 /** Reads and checks everything but the weights' values, which the engine checks as it loads them. */
 export async function readCheckpoint (folder: string): Promise<Checkpoint> {
   const config = await readModelConfig(folder)
-  const { mean, std, minPixels, maxPixels } = await readImageSettings(folder, config.vision)
+  const { mean, std, ...sizes } = await readImageSettings(folder, config.vision)
   const { sampling, eosTokens } = await readGenerationConfig(folder, config)
   const tensors = await locateTensors(folder)
-  const { latentTokens, latentBudget, imageToken, maxPositions } = config
+  const { latentTokens, latentBudget, imageToken, videoTokens, maxPositions } = config
   return {
     spec: {
       decoder: {
@@ -50,9 +49,9 @@ export async function readCheckpoint (folder: string): Promise<Checkpoint> {
       sampling,
       latentBudget,
       imageToken,
+      videoTokens,
       tokenSide: MERGE_SIZE * config.vision.patchSize,
-      minPixels,
-      maxPixels
+      ...sizes
     },
     tokenizer: await readTokenizerDefinition(folder, config),
     template: await readTemplateSource(folder)

@@ -12,6 +12,8 @@ export interface ModelConfig {
   vision: Omit<VisionConfig, 'mean' | 'std'>
   maxPositions: number
   imageToken: number
+  /** Absent if the checkpoint lacks any of them. */
+  videoTokens?: { start: number, pad: number, end: number }
   latentTokens?: LatentTokens
   /** The default for the most vectors in one span. */
   latentBudget: number
@@ -80,6 +82,13 @@ function readVision (vision: Fields, decoder: ModelConfig['decoder']): ModelConf
   }
 }
 
+function readVideoTokens (fields: Fields, vocabulary: number): ModelConfig['videoTokens'] {
+  const keys = ['vision_start_token_id', 'video_token_id', 'vision_end_token_id']
+  if (!keys.every(key => fields.has(key))) return undefined
+  const [start, pad, end] = keys.map(key => fields.index(key, vocabulary)) as [number, number, number]
+  return { start, pad, end }
+}
+
 function readLatentTokens (fields: Fields, vocabulary: number): LatentTokens | undefined {
   if (!LATENT_FIELDS.some(key => fields.has(key))) return undefined
   const [start, step, end] = LATENT_FIELDS.map(key => fields.index(key, vocabulary)) as [number, number, number]
@@ -104,6 +113,7 @@ export async function readModelConfig (folder: string): Promise<ModelConfig> {
     vision: readVision(fields.object('vision_config'), decoder),
     maxPositions: text.count('max_position_embeddings'),
     imageToken: fields.index('image_token_id', decoder.vocabulary),
+    videoTokens: readVideoTokens(fields, decoder.vocabulary),
     latentTokens: readLatentTokens(fields, decoder.vocabulary),
     latentBudget: 2 * fields.index('max_latent_token', 2 ** 20, 32)
   }

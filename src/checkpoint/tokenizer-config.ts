@@ -72,6 +72,8 @@ export async function readTokenizerDefinition (folder: string, config: ModelConf
     // Prompts spell the latent markers out, and nobody may type an image pad, whatever the file says.
     token.special = id === config.imageToken
   }
+  const videoPad = added.get(config.videoTokens?.pad ?? -1)
+  if (videoPad !== undefined) videoPad.special = true
   return {
     file: fields.file,
     json: fields.values,

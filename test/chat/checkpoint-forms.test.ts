@@ -84,7 +84,7 @@ t.test('a hub model is downloaded and run, unless it cannot fit', async t => {
   mock.claimedBytes = 2 ** 50
   await t.rejects(
     loadModel(REPOSITORY, { hub, device: 'cpu' }),
-    /need at least 1572864\.0 GiB of memory, but cpu .* free, so they were not downloaded/
+    /need at least 1581056\.0 GiB of memory, but cpu .* free, so they were not downloaded/
   )
   t.strictSame(mock.downloads, [])
   mock.claimedBytes = undefined

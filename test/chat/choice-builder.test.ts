@@ -1,7 +1,8 @@
 import assert from 'node:assert/strict'
 import fc from 'fast-check'
 import t from 'tap'
-import { ChoiceBuilder } from '../../src/chat/choice-builder.ts'
+import { ChoiceBuilder } from '../../src/chat/reply/choice-builder.ts'
+import { dialectOf, PLAIN_TEXT } from '../../src/chat/reply/tags.ts'
 import { readCheckpoint } from '../../src/checkpoint/checkpoint.ts'
 import { TextTokenizer } from '../../src/tokenizer/text-tokenizer.ts'
 import { TokenTable } from '../../src/tokenizer/token-table.ts'
@@ -12,7 +13,7 @@ const {
   tokenizer: definition
 } = await readCheckpoint(CHECKPOINT)
 const tokenizer = new TextTokenizer(definition)
-const tokens = new TokenTable(definition, [])
+const tokens = new TokenTable(definition, eosTokens)
 const [START, STEP, END, EOS] = ['<|latent_start|>', '<|latent|>', '<|latent_end|>', 482]
 
 function build (ids, rules = {}) {
@@ -20,16 +21,20 @@ function build (ids, rules = {}) {
     tokens,
     latentTokens,
     eosTokens,
-    readsTags: true,
+    dialect: dialectOf(true, '', false),
     stop: [],
-    maxTokens: ids.length,
+    stopTokens: new Set(),
+    skipSpecialTokens: true,
     minTokens: 0,
     maxLatentTokens: 3,
     returnLogprobs: true,
     ...rules
   })
   const deltas = []
-  while (deltas.at(-1)?.finished === undefined) deltas.push(builder.push({ token: ids[deltas.length], logprob: -1 }))
+  while (deltas.at(-1)?.finished === undefined) {
+    const finish = deltas.length < ids.length - 1 ? undefined : ids.at(-1) === EOS ? 'stop' : 'length'
+    deltas.push(builder.push({ token: ids[deltas.length], logprob: -1, finish }))
+  }
   return { deltas, choice: deltas.at(-1).finished }
 }
 
@@ -38,7 +43,7 @@ t.test('an interleaved reply', async t => {
     ['<reason>find</reason>\n', '<answer>red</answer>'].map(text => tokenizer.encode(text))
   )
   const spans = await tokenizer.encode([START, STEP, STEP, END, START, STEP, STEP, STEP, END].join(''))
-  const { deltas, choice } = build([...first, ...spans, ...second, EOS], { maxTokens: 99 })
+  const { deltas, choice } = build([...first, ...spans, ...second, EOS])
   t.hasStrict(choice, {
     finishReason: 'stop',
     content: 'red',
@@ -60,14 +65,13 @@ t.test('an interleaved reply', async t => {
 
 t.test('markers outside a span, and an ignored end of sequence, add nothing', async t => {
   const { choice } = build(
-    [...(await tokenizer.encode(`red${STEP}${END}`)), EOS, ...(await tokenizer.encode(' path'))],
-    { ignoreEos: true }
+    [...(await tokenizer.encode(`red${STEP}${END}`)), EOS, ...(await tokenizer.encode(' path'))]
   )
   t.hasStrict(choice, {
     finishReason: 'length',
     content: 'red path',
     reasoningMode: 'text',
-    trace: [{ type: 'answer', text: 'red path' }]
+    trace: [{ type: 'answer', text: 'red path', tagged: false }]
   })
   t.equal(choice.logprobs.length, 2)
 })
@@ -78,13 +82,22 @@ t.test('a stop string waits for min_tokens', async t => {
   t.hasStrict(build(ids, { stop: [' is'], minTokens: 3 }).choice, { finishReason: 'stop', content: 'red is red' })
 })
 
+t.test('what stopped a reply is named, and written only if asked for', async t => {
+  const ids = [...await tokenizer.encode('red is'), 481, ...await tokenizer.encode(' the path'), EOS]
+  const ending = rules => (({ finishReason, stoppedBy, content }) => [finishReason, stoppedBy, content])(build(ids, rules).choice)
+  t.strictSame(ending({ stop: [' i'], includeStopString: true }), ['stop', ' i', 'red i'])
+  t.strictSame(ending({ stopTokens: new Set([ids[1]]) }), ['stop', ids[1], 'red'])
+  t.strictSame(ending({ stopTokens: new Set([ids[1]]), includeStopString: true }), ['stop', ids[1], 'red is'])
+  t.strictSame(ending({ skipSpecialTokens: false }), ['stop', undefined, 'red is<|im_start|> the path'])
+})
+
 t.test('characters split across tokens, or cut short, stream as they decode at once', async t => {
   await t.resolves(
     fc.assert(
       fc.asyncProperty(fc.string({ unit: 'binary', minLength: 1 }), fc.nat(), async (text, cut) => {
         const all = await tokenizer.encode(text)
         const ids = all.slice(0, 1 + (cut % all.length))
-        const { deltas, choice } = build(ids, { readsTags: false })
+        const { deltas, choice } = build(ids, { dialect: PLAIN_TEXT })
         assert.equal(choice.content, Buffer.concat(ids.map(id => tokens.bytesOf(id))).toString())
         assert.equal(deltas.map(delta => delta.content).join(''), choice.content)
         assert.ok(deltas.every(delta => delta.content.isWellFormed()))

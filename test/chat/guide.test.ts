@@ -22,13 +22,13 @@ async function modelWith ({ latent = true, wholeTags = false, ...options }) {
   return await open(t, copy.folder, options)
 }
 
-const swimbird = await modelWith({ kvCacheTokens: 1024, maxModelLen: 512 })
+const swimbird = await modelWith({ kvCacheTokens: 512, maxModelLen: 512 })
 const wholeTags = await modelWith({ wholeTags: true })
 const plain = await modelWith({ latent: false, wholeTags: true })
 const ask = question('what?')
 const thinking = { ...ask, templateVariables: { think: true } }
 const idOf = async text => (await swimbird.tokenize({ text })).tokenIds[0]
-const eagerToEnd = [...await Promise.all([...'"]}<'].map(async text => [await idOf(text), 9])), [EOS, 9]]
+const eagerToEnd = [...await Promise.all([...'"]}<'].map(async text => [await idOf(text), 12])), [EOS, 12]]
 
 t.test('every finished answer is valid: batched, preempted, forced into a mode, or after thinking', async t => {
   const settings = fc.constantFrom(

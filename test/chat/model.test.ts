@@ -23,6 +23,12 @@ t.test('prompts equal the reference', async t => {
   }
 })
 
+t.test('a long conversation, which is rendered on a thread, has the tokens of its turns', async t => {
+  const idsOf = async turns =>
+    [...(await model.tokenize({ messages: Array(turns).fill({ role: 'user', content: 'red' }), defaultSystemPrompt: false, addGenerationPrompt: false })).tokenIds]
+  t.equal((await idsOf(4096)).join(), Array(4096).fill(await idsOf(1)).join())
+})
+
 t.test('a second question skips the picture, and answers as from cold', async t => {
   const testCase = CASES.find(({ name }) => name === 'two spans')
   const [input, options] = fromCase(testCase)
@@ -158,9 +164,11 @@ t.test('raw text gets no template, and may end by opening a span', async t => {
   t.hasStrict((await generation.result()).choices[0], { tokenIds: [STEP, STEP, END], latentLength: 2 })
 })
 
-t.test('without max_tokens, a reply may fill the context', async t => {
+t.test('max_tokens is a ceiling, and a reply may fill the context', async t => {
   const small = await open(t, CHECKPOINT, { maxModelLen: 64 })
-  t.equal((await answer(small, { tokens: [1, 2, 3, 4] }, { ignoreEos: true })).tokenIds.length, 60)
+  for (const maxTokens of [undefined, -1, 10_000]) {
+    t.equal((await answer(small, { tokens: [1, 2, 3, 4] }, { ignoreEos: true, maxTokens })).tokenIds.length, 60)
+  }
 })
 
 t.test('cancelling', async t => {
@@ -193,7 +201,7 @@ t.test('the context is checked after expansion, from headers alone', async t => 
   const { length } = (await model.tokenize(input)).tokenIds
   await t.rejects(model.generate(input, { maxTokens: 5, beforeDecode: assert.fail }), {
     code: 'context_length_exceeded',
-    message: new RegExp(`maximum context length is 4096 tokens.* ${length + 5} tokens .*4096 of them for images`)
+    message: new RegExp(`maximum context length is 4096 tokens.* ${length + 1} tokens .*4096 of them for images`)
   })
   await t.rejects(model.generate({ text: ' the'.repeat(5_000_000) }), {
     code: 'context_length_exceeded',
@@ -224,6 +232,10 @@ t.test('values out of range are refused by name', async t => {
     repetition_penalty: [{ repetitionPenalty: 0 }],
     logit_bias: [{ logitBias: new Map([[512, 1]]) }, { logitBias: new Map([[1, 101]]) }],
     stop: [{ stop: [''] }, { stop: 'end' }, { stop: Array(65).fill('a') }],
+    stop_token_ids: [{ stopTokens: [512] }],
+    tool_choice: [{ toolChoice: 'required' }, { toolChoice: { name: 'f' } }],
+    response_format: [{ format: { type: 'json', schema: 'x' } }, { format: { type: 'regex', pattern: '(' } }],
+    enable_thinking: [{ thinking: false, reasoningMode: 'vision' }],
     top_logprobs: [{ topLogprobs: 21 }],
     reasoning_mode: [{ reasoningMode: 'fast' }],
     max_latent_tokens: [{ maxLatentTokens: -1 }, { maxLatentTokens: 0, reasoningMode: 'vision' }],
@@ -234,10 +246,16 @@ t.test('values out of range are refused by name', async t => {
       await t.rejects(model.generate(aboutPicture, options), { name: 'InputError', param }, param)
     }
   }
+  await t.rejects(model.generate(aboutPicture, { max_tokens: 1 }), { name: 'InputError', message: /Write maxTokens/ })
+  await t.rejects(model.generate(aboutPicture, { n: 0, names: { n: 'samples' } }), { param: 'samples' })
   const inputs = [
     [{ messages: [] }, 'messages'],
-    [{ messages: [{ role: 'tool', content: '' }] }, 'messages[0].role'],
+    [{ messages: [{ role: 'robot', content: '' }] }, 'messages[0].role'],
     [question('?', { type: 'image', data: 'photo.jpg' }), 'messages[0].content[0]'],
+    ['What is this?', 'input'],
+    [{ ...aboutPicture, max_tokens: 1 }, 'max_tokens'],
+    [{ ...aboutPicture, continueFinalMessage: true, addGenerationPrompt: true }, 'continue_final_message'],
+    [{ ...aboutPicture, tools: [{ name: 'f' }, { name: 'f' }] }, 'tools[1]'],
     [{ text: '' }, 'prompt'],
     [{ tokens: [512] }, 'prompt']
   ]

@@ -6,6 +6,18 @@ import { KIT } from '../checkpoint/copies.ts'
 
 export const CASES = JSON.parse(readFileSync(join(KIT, 'cases.json'), 'utf8'))
 
+/** Writes tools, calls and results in the form that Qwen3-VL was trained on. */
+export const TOOL_TEMPLATE = `{% if tools %}<|im_start|>system
+{% for tool in tools %}{{ tool | tojson }}{% endfor %}<|im_end|>
+{% endif %}{% for m in messages %}<|im_start|>{{ 'user\\n<tool_response>' if m.role == 'tool' else m.role }}
+{% if m.content is string %}{{ m.content }}{% else %}{% for part in m.content -%}
+{{ part.text if part.type == 'text' else '<|vision_start|><|image_pad|><|vision_end|>' }}{% endfor %}{% endif -%}
+{% for call in m.tool_calls or [] %}{{ '\\n' if m.content or not loop.first else '' }}<tool_call>
+{"name": "{{ call.function.name }}", "arguments": {{ call.function.arguments }}}
+</tool_call>{% endfor %}{{ '\\n</tool_response>' if m.role == 'tool' else '' }}<|im_end|>
+{% endfor %}{% if add_generation_prompt %}<|im_start|>assistant
+{{ '<think>\\n' if think else '' }}{% endif %}`
+
 export async function open (t, source, options = {}) {
   const model = await loadModel(source, {
     device: 'cpu',
@@ -28,6 +40,7 @@ export function fromCase ({ request }) {
   const toPart = part => (part.type === 'text' ? part : picture(part.image_url.url))
   return [
     {
+      defaultSystemPrompt: request.messages[0].role !== 'system',
       messages: request.messages.map(({ role, content }) => ({
         role,
         content: typeof content === 'string' ? content : content.map(toPart)

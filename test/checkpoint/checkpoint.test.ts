@@ -5,7 +5,7 @@ import { resolveModel } from '../../src/checkpoint/resolve.ts'
 import { CHECKPOINT, CheckpointCopy } from './copies.ts'
 
 const SHARD = 'model-00002-of-00002.safetensors'
-const essence = ({ spec: { tensors, ...spec }, settings, template }) => ({
+const essence = ({ spec: { tensors, ...spec }, settings: { video, ...settings }, template }) => ({
   spec,
   settings,
   template: template.text,
@@ -35,6 +35,7 @@ t.test('reads every number from the files', async t => {
     sampling: { temperature: 0.7, topK: 20, topP: 0.8, minP: 0, repetitionPenalty: 1 },
     latentBudget: 8,
     imageToken: 485,
+    videoTokens: { start: 483, pad: 486, end: 484 },
     tokenSide: 32,
     minPixels: 4096,
     maxPixels: 1048576

@@ -61,7 +61,7 @@ t.test('long text gives the tokens that it would give in one piece', async t => 
 })
 
 t.test('a run with nowhere to cut is cut between characters', async t => {
-  const text = `x${'🐦'.repeat(300_000)}`
+  const text = `x${'🐦'.repeat(100_000)}`
   t.strictSame(
     [...pieces(text)].map(piece => piece.isWellFormed()),
     [true, true]
@@ -71,6 +71,21 @@ t.test('a run with nowhere to cut is cut between characters', async t => {
 
 t.test('reading stops soon after the limit', async t => {
   const tokens = []
-  await tokenizer.append(tokens, ' the'.repeat(1_000_000), 100)
+  await tokenizer.append(tokens, ' the'.repeat(1_000_000), { limit: 100 })
   t.ok(tokens.length > 100 && tokens.length < 10_000)
+  const unbroken = []
+  await tokenizer.append(unbroken, '鸟'.repeat(2 ** 19), { limit: 100 })
+  t.ok(unbroken.length > 100 && unbroken.length <= 3 * 2 ** 14, 'also in a run with nowhere to cut')
+})
+
+t.test('a long run that fits gets its exact tokens', async t => {
+  const text = `a${'the'.repeat(20_000)}`
+  t.equal((await tokenizer.encode(text)).join(), (await Tokenizer.fromFile(definition.file).encode(text)).getIds().join())
+})
+
+t.test('long texts take turns, and a short one waits for neither', async t => {
+  const order = []
+  const encode = (name, words) => tokenizer.encode(' the'.repeat(words)).then(() => order.push(name))
+  await Promise.all([encode('longest', 100_000), encode('long', 20_000), encode('short', 5)])
+  t.strictSame(order, ['short', 'long', 'longest'])
 })

@@ -5,4 +5,5 @@ import { ChatTemplate } from './template.ts'
 
 const { source, addedTokens, imageToken } = workerData as RendererSetup
 const template = new ChatTemplate(source, addedTokens, imageToken)
+parentPort?.postMessage('started')
 parentPort?.on('message', (job: RenderJob) => parentPort?.postMessage(renderOrExplain(template, job)))
