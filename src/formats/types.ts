@@ -1,6 +1,6 @@
 // What a wire format gives the server. A format checks shapes and maps names; values and their meaning are chat's.
 import type { TObject, TSchema } from 'typebox'
-import type { Choice, Delta, GenerateOptions, Input, Prompt } from '../chat/types.ts'
+import type { Choice, Delta, GenerateOptions, Input, Prompt, TokenizeOptions } from '../chat/types.ts'
 import type { MediaLinks } from './common/parts.ts'
 
 /** An error, before a format has given it its shape. */
@@ -14,7 +14,7 @@ export interface Failure {
 /** A request in the chat layer's terms. A batch of raw prompts has several inputs, each with `n` choices. */
 export interface Job {
   inputs: Input[]
-  options: GenerateOptions
+  options: GenerateOptions & TokenizeOptions
 }
 
 export interface ReplyContext {

@@ -47,7 +47,7 @@ export async function modelRoutes (app: FastifyInstance, { settings, admission, 
   const { maxModelLen, maxSequences } = model.engine.info
   const identity = {
     model: servedNames[0] ?? model.id,
-    fingerprint: fingerprintWith((model as { fingerprint?: string }).fingerprint ?? model.id, { defaultRequest, maxPixels })
+    fingerprint: fingerprintWith(model.fingerprint, { defaultRequest, maxPixels })
   }
   const services = { model, metrics, identity }
   const scopeOf = keyCheck(settings.apiKeys)
@@ -78,7 +78,6 @@ export async function modelRoutes (app: FastifyInstance, { settings, admission, 
     options.signal = ticket.signal
     options.account = ticket
     options.cacheScope = exchange.cacheScope(body.cache_salt)
-    options.beforeDecode = pixelBytes => ticket.reserve(pixelBytes)
     return job
   }
 
@@ -92,8 +91,8 @@ export async function modelRoutes (app: FastifyInstance, { settings, admission, 
     if ('encoder' in route) {
       await generate(reply, services, job, { stream: body.stream === true, encoder: context => route.encoder(body as never, context) })
     } else {
-      const { minPixels, maxPixels, fps, thinking, cacheScope, signal, account, names } = job.options
-      const options = { minPixels, maxPixels, fps, thinking, cacheScope, signal, account, names }
+      const { minPixels, maxPixels, fps, thinking, returnPictures, cacheScope, signal, account, names } = job.options
+      const options = { minPixels, maxPixels, fps, thinking, returnPictures, cacheScope, signal, account, names }
       await sendJson(reply, route.count(await model.tokenize(job.inputs[0] as Input, options), maxModelLen))
     }
   }

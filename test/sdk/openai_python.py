@@ -7,9 +7,10 @@ import base64
 import json
 import subprocess
 from pathlib import Path
-from typing import Any
+from typing import Any, Literal
 
 import openai
+import pydantic
 
 ROOT = Path(__file__).parents[2]
 KIT = ROOT / "test/fixtures/conformance"
@@ -62,6 +63,37 @@ def check(client: openai.OpenAI) -> None:
     assert refusal(client, **request | oversized).status_code == 413
 
 
+class Verdict(pydantic.BaseModel):
+    even: bool
+    colour: Literal["red", "green"]
+
+
+def check_schemas_and_tools(client: openai.OpenAI) -> None:
+    """The weights are random, so each reply is made to answer at once."""
+    question = {"role": "user", "content": "the red sign"}
+    chat = {"model": "swimbird", "messages": [question], "reasoning_effort": "none"}
+    assert isinstance(client.chat.completions.parse(**chat, response_format=Verdict).choices[0].message.parsed, Verdict)
+
+    tools = [openai.pydantic_function_tool(Verdict)]
+    forced = {"tools": tools, "tool_choice": "required", "parallel_tool_calls": False}
+    with client.chat.completions.stream(**chat, **forced) as chunks:
+        message = chunks.get_final_completion().choices[0].message
+    [call] = message.tool_calls
+    assert isinstance(call.function.parsed_arguments, Verdict)
+    history = [question, message, {"role": "tool", "tool_call_id": call.id, "content": "noted"}]
+    assert client.chat.completions.create(**chat | {"messages": history}, tools=tools, max_tokens=2).choices
+
+    request = {"model": "swimbird", "input": [question], "reasoning": {"effort": "none"}}
+    with client.responses.stream(**request, text_format=Verdict) as events:
+        text = "".join(event.delta for event in events if event.type == "response.output_text.delta")
+        assert events.get_final_response().output_parsed == Verdict.model_validate_json(text)
+    with client.responses.stream(**request, **forced) as events:
+        [item] = events.get_final_response().output
+    assert isinstance(item.parsed_arguments, Verdict)
+    items = [question, item, {"type": "function_call_output", "call_id": item.call_id, "output": "noted"}]
+    assert client.responses.create(**request | {"input": items}, max_output_tokens=2).usage.output_tokens > 0
+
+
 def main() -> None:
     command = [*SERVE, "--max-body-mib", "1", "--model", str(KIT / "checkpoint")]
     with subprocess.Popen(command, cwd=ROOT, stdout=subprocess.PIPE) as server:
@@ -69,6 +101,7 @@ def main() -> None:
             url = json.loads(server.stdout.readline())["url"]
             with openai.OpenAI(base_url=f"{url}/v1", api_key="key", max_retries=0) as client:
                 check(client)
+                check_schemas_and_tools(client)
         finally:
             server.terminate()
             server.communicate()

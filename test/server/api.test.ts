@@ -278,13 +278,15 @@ t.test('bad requests get a 400 that names the field, even when streamed', async 
       top_k: [-2],
       n: [0, 129, 1.5],
       max_tokens: [0, -2],
+      max_completion_tokens: [0],
+      repeat_penalty: [0],
+      tool_choice: ['any', 'required'],
       seed: [1e30],
       stop: [7],
       top_logprobs: [3],
       logit_bias: [{ 512: 1 }, { x: 1 }],
       reasoning_mode: ['latent'],
       max_latent_tokens: [-1],
-      tool_choice: ['any'],
       structured_outputs: [{}, { regex: 'a', choice: ['a'] }],
       guided_json: [{}],
       best_of: [2]
@@ -367,7 +369,7 @@ t.test('raw completions', async t => {
   for (const prompt of ['', [], [1, 'a'], [99999], [[]], ['fine', '']]) {
     t.match(await complete({ prompt }), { error: { param: /^prompt/ } })
   }
-  t.match(await complete({ prompt: 'a', logprobs: 21 }), { error: { param: /logprobs/ } })
+  t.match(await complete({ prompt: 'a', logprobs: 21 }), { error: { param: /^logprobs/ } })
   t.match(await complete({ prompt: Array(65).fill('a'), n: 2 }), { error: { param: 'n' } })
 })
 
@@ -380,6 +382,11 @@ t.test('models, health, tokenize and the playground', async t => {
   const { body } = await post(url, pictured(), { path: '/tokenize' })
   t.ok(fits('TokenizeResponse', body))
   t.equal(body.count, 63)
+  const previewed = (await post(url, pictured({ return_pictures: true }), { path: '/tokenize' })).body
+  const [{ url: preview, ...picture }] = previewed.pictures
+  t.ok(fits('TokenizeResponse', previewed))
+  t.same([picture.source, picture.width * picture.height], ['messages[0].content[0]', body.image_tokens * 32 * 32])
+  t.match(preview, /^data:image\/jpeg;base64,\/9j\//)
   t.match((await fetch(url)).headers.get('content-type'), /html/)
   for (const [path, methods] of Object.entries(openApi.paths)) {
     t.ok(app.fastify.hasRoute({ url: path, method: Object.keys(methods)[0].toUpperCase() }), path)

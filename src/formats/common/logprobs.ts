@@ -1,6 +1,6 @@
 // Log-probabilities as OpenAI's two APIs list them.
 import { type Static, Type } from 'typebox'
-import type { Choice, LogprobEntry, TokenLogprob } from '../../chat/types.ts'
+import type { LogprobEntry, TokenLogprob } from '../../chat/types.ts'
 
 /** JSON has no infinity. This is OpenAI's stand-in. */
 const LOWEST_LOGPROB = -9999
@@ -18,5 +18,3 @@ function wireToken ({ token, logprob, bytes }: TokenLogprob): Static<typeof Toke
 export function wireLogprob (entry: LogprobEntry): WireLogprob {
   return { ...wireToken(entry), top_logprobs: entry.top.map(wireToken) }
 }
-
-export const logprobsOf = (choice: Choice): Iterable<LogprobEntry> | undefined => choice.logprobTable ?? choice.logprobs

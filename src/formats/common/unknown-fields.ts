@@ -70,7 +70,7 @@ const INNER_RULES = rules(
   ['resized_width resized_height total_pixels', never, 'Use `min_pixels` and `max_pixels`.'],
   ['fps sample_fps nframes num_frames min_frames max_frames', never, 'Use `mm_processor_kwargs.fps`.'],
   ['audio video_start video_end', never],
-  ['exclude prefix partial', only(false)]
+  ['exclude prefix partial disable_any_whitespace disable_additional_properties', only(false)]
 )
 
 /** Throws for an unknown field that would change the answer. Gives the paths of the others, up to a limit. */
@@ -80,8 +80,7 @@ export function ignoredFields (schema: object, request: object): string[] {
   function onUnknown (path: string, key: string, value: unknown): void {
     const rule = (path === '' ? REQUEST_RULES : INNER_RULES).get(key)
     const name = path + key.slice(0, LONGEST_NAME)
-    if (CLOSED_OBJECTS.test(path)) throw unsupported(name)
-    if (rule?.harmless(value, request as Fields) === false) throw unsupported(name, rule.advice)
+    if (rule ? !rule.harmless(value, request as Fields) : CLOSED_OBJECTS.test(path)) throw unsupported(name, rule?.advice)
     // A field that every message has is named once.
     if (rule === undefined && ignored.size < MOST_NAMED && !ignored.has(key)) ignored.set(key, name)
   }
@@ -104,8 +103,14 @@ export function ignoredFields (schema: object, request: object): string[] {
   return [...ignored.values()]
 }
 
-/** The names as a header's value, in which all but letters, digits and `_.-[]` is percent-encoded. */
-export function fieldList (names: string[]): string {
-  const escape = (text: string): string => Buffer.from(text).toString('hex').toUpperCase().replace(/../g, '%$&')
-  return names.map(name => name.replace(/[^\w.[\]-]+/g, escape).slice(0, 2 * LONGEST_NAME)).join(', ')
+function escaped (name: string): string {
+  let text = ''
+  for (const character of name.toWellFormed()) {
+    text += '[]'.includes(character) ? character : encodeURIComponent(character)
+    if (text.length >= 1.5 * LONGEST_NAME) break
+  }
+  return text
 }
+
+/** The names as a header's value: percent-encoded, and short enough for the buffers of proxies. */
+export const fieldList = (names: string[]): string => names.map(escaped).join(', ')

@@ -1,6 +1,6 @@
 import type { BlockEvent, Choice, Delta, ToolCall } from '../../chat/types.ts'
 import { BATCH, deferredList, type Lazy } from '../common/json-pieces.ts'
-import { logprobsOf, wireLogprob } from '../common/logprobs.ts'
+import { wireLogprob } from '../common/logprobs.ts'
 import type { ReplyContext } from '../types.ts'
 import { ChoicesEncoder } from './choices-encoder.ts'
 import type { ChatRequest } from './request-schemas.ts'
@@ -35,7 +35,7 @@ export class ChatEncoder extends ChoicesEncoder {
 
   protected body (choice: Choice): Lazy<ChatChoice> {
     const { content, reasoning, toolCalls } = choice
-    const logprobs = logprobsOf(choice)
+    const logprobs = choice.logprobTable
     return {
       message: {
         role: 'assistant',

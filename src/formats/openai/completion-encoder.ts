@@ -1,6 +1,6 @@
 import type { Choice, Delta, LogprobEntry } from '../../chat/types.ts'
 import { BATCH, deferredList, type Lazy } from '../common/json-pieces.ts'
-import { finite, logprobsOf } from '../common/logprobs.ts'
+import { finite } from '../common/logprobs.ts'
 import type { ReplyContext } from '../types.ts'
 import { ChoicesEncoder } from './choices-encoder.ts'
 import type { CompletionRequest } from './request-schemas.ts'
@@ -31,7 +31,7 @@ export class CompletionEncoder extends ChoicesEncoder {
   }
 
   protected body (choice: Choice): Lazy<TextChoice> {
-    const entries = logprobsOf(choice)
+    const entries = choice.logprobTable
     return {
       text: choice.content,
       logprobs: entries ? textLogprobs(pick => deferredList(entries, BATCH.logprobs, pick), 0) : null

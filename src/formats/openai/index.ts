@@ -1,6 +1,6 @@
 // OpenAI's Chat Completions and raw completions, with vLLM's /tokenize.
 import { samplingFields } from '../common/fields.ts'
-import { deferredNumbers, type Lazy } from '../common/json-pieces.ts'
+import { deferredBase64, deferredNumbers, type Lazy } from '../common/json-pieces.ts'
 import { OPENAI_ERROR } from '../common/openai-error.ts'
 import type { CountingRoute, Format, GeneratingRoute } from '../types.ts'
 import { ChatEncoder } from './chat-encoder.ts'
@@ -51,11 +51,12 @@ const tokenize: CountingRoute<TokenizeRequest> = {
   defaulted: ChatRequestSchema.properties,
   takesForm: true,
   read: readTokenize,
-  count: ({ tokenIds, imageTokens }, maxModelLen): Lazy<TokenizeResponse> => ({
+  count: ({ tokenIds, imageTokens, pictures }, maxModelLen): Lazy<TokenizeResponse> => ({
     count: tokenIds.length,
     image_tokens: imageTokens,
     max_model_len: maxModelLen,
-    tokens: deferredNumbers(tokenIds)
+    tokens: deferredNumbers(tokenIds),
+    pictures: pictures?.map(({ jpeg, ...picture }) => ({ ...picture, url: deferredBase64(jpeg, 'data:image/jpeg;base64,') }))
   })
 }
 

@@ -54,5 +54,7 @@ export function readCompletion (request: CompletionRequest): Job {
 export function readTokenize (request: TokenizeRequest, links: MediaLinks): Job {
   const { messages } = request
   if (messages == null) return { inputs: [{ text: required(request.prompt, 'messages') }], options: {} }
-  return readChat({ ...request, messages }, links)
+  const job = readChat({ ...request, messages }, links)
+  job.options.returnPictures = request.return_pictures ?? undefined
+  return job
 }

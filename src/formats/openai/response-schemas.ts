@@ -62,7 +62,14 @@ export const TokenizeResponseSchema = Type.Object({
   count: Type.Integer(),
   image_tokens: Type.Integer(),
   max_model_len: Type.Integer(),
-  tokens: TokenIdsSchema
+  tokens: TokenIdsSchema,
+  pictures: Type.Optional(Type.Array(Type.Object({
+    source: Type.String({ description: 'The content part that it came from.' }),
+    width: Type.Integer(),
+    height: Type.Integer(),
+    seconds: Type.Optional(Type.Number({ description: 'Its time in a video.' })),
+    url: Type.String({ description: 'A JPEG preview, as a data URL.' })
+  })))
 })
 
 export const ModelListSchema = Type.Object({

@@ -1,7 +1,7 @@
 // A reply as output items, whole or as stream events.
 import type { Choice, Delta, LogprobEntry } from '../../chat/types.ts'
 import { BATCH, deferredList, type Lazy, namedEvent } from '../common/json-pieces.ts'
-import { logprobsOf, type WireLogprob, wireLogprob } from '../common/logprobs.ts'
+import { type WireLogprob, wireLogprob } from '../common/logprobs.ts'
 import { openAiError } from '../common/openai-error.ts'
 import { soleOutcome } from '../common/outcome.ts'
 import { type Block, type BlockChange, Outline } from '../common/outline.ts'
@@ -158,7 +158,7 @@ export class ResponsesEncoder implements ReplyEncoder {
 
   /** Blocks are asked for and written in order, so one pass over the table serves them all. */
   #logprobReader (choice: Choice): (block: Block) => Logprobs {
-    const entries = logprobsOf(choice)?.[Symbol.iterator]()
+    const entries = choice.logprobTable?.[Symbol.iterator]()
     let claimed = 0
     let read = 0
     return block => {
