@@ -1,4 +1,6 @@
 // The addon's entry point. src/engine/addon.ts gives its types.
+#include <sys/socket.h>
+
 #include "addon/async.h"
 #include "addon/device.h"
 #include "addon/from_js.h"
@@ -36,7 +38,18 @@ Napi::Value resize_rows(const Napi::CallbackInfo& call) {
       [held](Napi::Env env) { return env.Undefined(); });
 }
 
+// Node accepts one connection in each turn of its event loop, which is too few when turns are long.
+Napi::Value accept_pending(const Napi::CallbackInfo& call) {
+#ifdef __linux__
+  const int listener = Field(call[0], "listener").integer();
+  return Napi::Number::New(call.Env(), accept4(listener, nullptr, nullptr, SOCK_NONBLOCK | SOCK_CLOEXEC));
+#else
+  return Napi::Number::New(call.Env(), -1);
+#endif
+}
+
 Napi::Object init(Napi::Env env, Napi::Object exports) {
+  exports["acceptPending"] = function(env, accept_pending);
   exports["open"] = function(env, open_session);
   exports["probe"] = function(env, probe);
   exports["resizeRows"] = function(env, resize_rows);

@@ -40,6 +40,8 @@ export interface NativeSession {
 interface Addon {
   /** `onEvents` is called when `takeEvents` has something new. */
   open: (onEvents: () => void) => NativeSession
+  /** The descriptor of a connection that waits on a non-blocking listener, or -1. */
+  acceptPending: (listener: number) => number
   probe: (options: NativeOptions) => Promise<DeviceInfo>
   resizeRows: (from: RgbImage, to: RgbImage, firstRow: number, endRow: number) => Promise<void>
 }
