@@ -21,6 +21,7 @@ struct MatrixShape {
   bool lookup = false;       // GatherInputs reads rows from it
   bool delicate = false;     // keeps at least 8 bits, whatever the quantization
   bool draft = false;        // a copy that only guesses tokens, in the smallest format that the back end has
+  bool head = false;         // its outputs are logits
 };
 
 // Weights in whatever layout their back end chose.

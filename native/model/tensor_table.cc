@@ -30,7 +30,9 @@ void TensorTable::list_decoder(const DecoderConfig& config) {
   };
   add_stacked(decoder.embeddings, {{root + "embed_tokens", config.vocabulary}},
               {.rows = 0, .columns = width, .quantizable = config.tied, .lookup = true, .delicate = true});
-  if (!config.tied) add_stacked(decoder.untied_head, {{"lm_head", config.vocabulary}}, projection(width));
+  if (!config.tied)
+    add_stacked(decoder.untied_head, {{"lm_head", config.vocabulary}},
+                {.rows = 0, .columns = width, .quantizable = true, .head = true});
   add_norm(decoder.final_norm, root + "norm", width, false);
   add_array<Frequency>(decoder.frequencies, config.heads.size / 2,
                        [config](Frequency* out) { decoder_frequencies(config, out); });
