@@ -2,7 +2,8 @@
 
     python bench/media/compare.py FOLDER [NAME...]
 
-Makes its files in FOLDER, once. Needs ffmpeg, train/'s requirements, av, pillow-heif, psutil, pypdfium2 and reportlab.
+Makes its files in FOLDER, once.
+Needs a build, ffmpeg, train/'s requirements, av, pillow-heif, psutil, pypdfium2 and reportlab.
 Each side starts from the file's bytes and ends with RGB at the size that the model sees.
 """
 
@@ -111,7 +112,7 @@ def clip_reader() -> Callable[[Path], int]:
 
 class Ours:
     def __init__(self) -> None:
-        command = ["node", "--import", "tsx", "bench/media/read.ts"]
+        command = ["node", "bench/media/read.mjs"]
         self.process = psutil.Popen(command, cwd=ROOT, stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True)
 
     def read(self, path: Path) -> Any:
@@ -138,8 +139,12 @@ def compare(path: Path, rival: Callable[[Path], int]) -> None:
         assert rival(path) == first["bytes"]
         rounds.append({"rival": time.perf_counter() - started, **ours.read(path)})
     ours.process.communicate()
-    seconds, theirs, turn = (statistics.median(one[key] for one in rounds) for key in ["seconds", "rival", "longestTurn"])
-    print(f"{path.name}, {path.stat().st_size / 1e6:.1f} MB: {seconds:.2f} s ({first['seconds']:.2f} s at first)", end="")
+    seconds, theirs, turn = (
+        statistics.median(one[key] for one in rounds) for key in ["seconds", "rival", "longestTurn"]
+    )
+    print(
+        f"{path.name}, {path.stat().st_size / 1e6:.1f} MB: {seconds:.2f} s ({first['seconds']:.2f} s at first)", end=""
+    )
     print(f" against {theirs:.2f} s; longest turn of the event loop {1000 * turn:.0f} ms", flush=True)
 
 

@@ -2,7 +2,7 @@ import assert from 'node:assert/strict'
 import fc from 'fast-check'
 import sharp from 'sharp'
 import t from 'tap'
-import { png16, wideGreyTiff, yCbCrTiff } from '../image/pictures.ts'
+import { png16, wideGreyTiff, yCbCrTiff } from './pictures.ts'
 import { fixture, inspect, meanDifference, read, readAll, source } from './reading.ts'
 
 const COLOURS = [200, 60, 50, 70, 160, 80, 60, 90, 170, 128, 128, 128]

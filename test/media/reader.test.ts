@@ -11,7 +11,7 @@ import { loadPreviews } from '../../src/media/reader.ts'
 import { targetSize } from '../../src/media/sizing.ts'
 import { explainFailure } from '../../src/media/stills/sharp-formats.ts'
 import { KIT } from '../checkpoint/copies.ts'
-import { png16 } from '../image/pictures.ts'
+import { png16 } from './pictures.ts'
 import { fixture, inspect, meanDifference, newReader, read, source, watchedAccount } from './reading.ts'
 
 const MIB = 2 ** 20

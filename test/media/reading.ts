@@ -1,8 +1,11 @@
 import assert from 'node:assert/strict'
+import { spawnSync } from 'node:child_process'
 import { readFileSync } from 'node:fs'
 import { join } from 'node:path'
 import { loadPixels, MediaReader } from '../../src/media/reader.ts'
 
+/** Such a test is skipped without it, except in CI. */
+export const needsFfmpeg = { skip: spawnSync('ffmpeg', ['-version']).status !== 0 && !process.env.CI && 'ffmpeg is not installed' }
 export const source = 'messages[0].content[1]'
 export const fixture = name => readFileSync(join(import.meta.dirname, '../fixtures/media', name))
 

@@ -1,16 +1,14 @@
-// Video files. What needs ffmpeg is skipped without it, except in CI.
 import assert from 'node:assert/strict'
-import { execFileSync, spawnSync } from 'node:child_process'
+import { execFileSync } from 'node:child_process'
 import { mkdirSync, readdirSync, readFileSync } from 'node:fs'
 import { join } from 'node:path'
 import fc from 'fast-check'
 import sharp from 'sharp'
 import t from 'tap'
 import { sampleFrames, timeOfPair } from '../../src/media/video/sampling.ts'
-import { fixture, inspect, meanDifference, newReader, read, readAll, VIDEO, watchedAccount } from './reading.ts'
+import { fixture, inspect, meanDifference, needsFfmpeg, newReader, read, readAll, VIDEO, watchedAccount } from './reading.ts'
 
 t.setTimeout(180_000)
-const needsFfmpeg = { skip: spawnSync('ffmpeg', ['-version']).status !== 0 && !process.env.CI && 'ffmpeg is not installed' }
 const folder = t.testdir()
 const [WIDTH, HEIGHT] = [64, 32]
 

@@ -3,8 +3,8 @@
 import { readFile } from 'node:fs/promises'
 import { monitorEventLoopDelay } from 'node:perf_hooks'
 import { createInterface } from 'node:readline'
-import { MediaReader } from '../../src/media/reader.ts'
-import { formatOf, isVideo } from '../../src/media/signatures.ts'
+import { MediaReader } from '../../dist/media/reader.js'
+import { formatOf, isVideo } from '../../dist/media/signatures.js'
 
 const reader = new MediaReader({
   tokenSide: 32,
@@ -22,7 +22,7 @@ for await (const source of createInterface({ input: process.stdin })) {
   const [media] = await reader.inspect([{ type: isVideo(formatOf(data)) ? 'video' : 'file', data, source }], { cacheScope: `${round++}` })
   let bytes = 0
   // The pixels are dropped as they come, so that the process's memory is what decoding takes.
-  await media?.decode((_, pixels) => { bytes += pixels.length })
+  await media.decode((_, pixels) => { bytes += pixels.length })
   console.log(JSON.stringify({ seconds: (performance.now() - started) / 1000, bytes, longestTurn: delay.max / 1e9 }))
   delay.disable()
 }
