@@ -2,6 +2,7 @@
 #include <sys/socket.h>
 
 #include "addon/async.h"
+#include "addon/check.h"
 #include "addon/device.h"
 #include "addon/from_js.h"
 #include "addon/session.h"
@@ -51,6 +52,7 @@ Napi::Value accept_pending(const Napi::CallbackInfo& call) {
 Napi::Object init(Napi::Env env, Napi::Object exports) {
   exports["acceptPending"] = function(env, accept_pending);
   exports["open"] = function(env, open_session);
+  exports["check"] = function(env, check_host);
   exports["probe"] = function(env, probe);
   exports["resizeRows"] = function(env, resize_rows);
   return exports;

@@ -4,7 +4,7 @@
 #include <cstdlib>
 
 #include "addon/async.h"
-#include "addon/device.h"
+#include "addon/check.h"
 #include "addon/from_js.h"
 #include "addon/to_js.h"
 #include "base/error.h"
@@ -38,7 +38,7 @@ class Session : public std::enable_shared_from_this<Session> {
         call.Env(),
         [self, loaded, spec = read_model_spec({call[0], "spec"}), device = options["device"].text(),
          backend_options = read_backend_options(options), engine_options = read_engine_options(options)] {
-          OpenedDevice opened = open_device(device, backend_options);
+          OpenedDevice opened = open_checked_device(device, backend_options, spec.config);
           loaded->cuda_unavailable = opened.cuda_unavailable;
           const auto progress = [&](size_t bytes, size_t total) {
             if (self->closed_) fail("the engine is closed");

@@ -2,6 +2,7 @@ import { execFileSync } from 'node:child_process'
 import { existsSync } from 'node:fs'
 import { createRequire } from 'node:module'
 import { join, resolve } from 'node:path'
+import type { CheckReport, Dimensions } from './check.ts'
 import type {
   DeviceInfo, EngineInfo, EngineOptions, EngineRequest, EngineStats, ModelSpec, Permit, RgbImage, Step
 } from './types.ts'
@@ -42,6 +43,7 @@ interface Addon {
   open: (onEvents: () => void) => NativeSession
   /** The descriptor of a connection that waits on a non-blocking listener, or -1. */
   acceptPending: (listener: number) => number
+  check: (dimensions: Dimensions, options: NativeOptions) => Promise<CheckReport>
   probe: (options: NativeOptions) => Promise<DeviceInfo>
   resizeRows: (from: RgbImage, to: RgbImage, firstRow: number, endRow: number) => Promise<void>
 }
