@@ -17,7 +17,7 @@ export async function openPage (t, browser, url, options = {}) {
   const faults = []
   page.on('pageerror', error => faults.push(error.message))
   page.on('console', message => /Content Security|Trusted/i.test(message.text()) && faults.push(message.text()))
-  page.on('request', request => !request.url().startsWith(url) && !request.url().startsWith('data:') && faults.push(request.url()))
+  page.on('request', request => !request.url().startsWith(url) && !/^(data|blob):/.test(request.url()) && faults.push(request.url()))
   t.teardown(async () => {
     await page.close()
     if (faults.length > 0) throw new Error(faults.join('\n'))
@@ -27,8 +27,22 @@ export async function openPage (t, browser, url, options = {}) {
   return page
 }
 
-export const statusIs = (page, text) => page.locator('#status', { hasText: text }).waitFor()
+export const latest = page => page.locator('.turn').last()
 
-/** The trace as [kind, text or number of steps]. */
-export const shownTrace = page => page.$$eval('#trace > li', items => items.map(item =>
-  [item.className, item.querySelector('p')?.textContent ?? item.querySelector('.steps').childElementCount]))
+export const statusIs = (page, text) => latest(page).locator('.status', { hasText: text }).waitFor()
+
+/** The latest trace as [kind, text or length]. */
+export const shownTrace = page => latest(page).locator('.trace > li').evaluateAll(items => items.map(item =>
+  [item.className, item.querySelector('.text, .length').textContent.trim()]))
+
+/** Whether all of it is on the screen with nothing over it, once the page has had time to scroll. */
+export const inView = locator => locator.evaluate(async element => {
+  for (let frame = 0; frame < 2; frame++) await new Promise(resolve => window.requestAnimationFrame(resolve))
+  const { left, width, top, bottom } = element.getBoundingClientRect()
+  return [top + 2, bottom - 2].every(y => element.contains(document.elementFromPoint(left + width / 2, y)))
+})
+
+export const scrollsSideways = page => page.evaluate(() =>
+  [document.documentElement, document.querySelector('main')].some(box => box.scrollWidth > box.clientWidth))
+
+export const PHONE = { viewport: { width: 320, height: 640 }, isMobile: true, hasTouch: true }

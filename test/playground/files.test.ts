@@ -11,22 +11,18 @@ t.test('the page and all that it loads come from this server, under a strict pol
     t.equal(statusCode, 200, url)
     t.match(headers['content-security-policy'], /^default-src 'none';/)
     t.notMatch(headers['content-security-policy'], /unsafe|\*|https?:/)
-    for (const [, link] of body.matchAll(/(?:href=|src=|from )["']([^"']+)/g)) urls.add(new URL(link, url).href)
+    if (/packages\/.*js$|woff2$/.test(url)) continue
+    const links = /(?:href="(?!\$)|src="|from '(?=\.)|": "(?=\.)|url\((?=[^)]*woff2))([^"')]+)/g
+    for (const [, link] of body.matchAll(links)) urls.add(new URL(link, url).href)
   }
-  t.ok(urls.has('http://localhost/playground/map.js'), 'imports were followed')
+  for (const path of ['map.js', 'packages/marked.js', 'packages/fonts/KaTeX_Main-Regular.woff2']) {
+    t.ok(urls.has(`http://localhost/playground/${path}`), `links were followed to ${path}`)
+  }
   t.same([...urls].filter(url => !url.startsWith('http://localhost/')), [])
 })
 
-t.test('nothing else in the folder is served', async t => {
-  for (const path of ['index.ts', 'tsconfig.json', '..%2findex.ts', 'assets/main.js']) {
+t.test('nothing else is served', async t => {
+  for (const path of ['index.ts', 'tsconfig.json', '..%2findex.ts', 'assets/main.js', 'packages/fonts/..%2f..%2fpackage.json']) {
     t.equal((await app.inject(`/playground/${path}`)).statusCode, 404, path)
   }
-})
-
-t.test('samples carry their pictures', async t => {
-  const samples = (await app.inject('/playground/samples.json')).json()
-  t.ok(samples.some(sample => sample.image === undefined))
-  const pictures = samples.filter(sample => sample.image)
-  t.ok(pictures.length > 0)
-  for (const { image } of pictures) t.match(image, /^data:image\/png;base64,iVBORw0KGgo/)
 })

@@ -1,9 +1,13 @@
+import { createParser } from 'eventsource-parser'
+import { authorization, showKeyAccepted, showKeyRefused } from './key.js'
+
 /**
  * @typedef {{ rows: number, columns: number, similarity: number[] }} LatentMap
  * @typedef {{ type: 'latent', length: number, stopped_by?: string, maps?: LatentMap[] }} Span
  * @typedef {{ type: 'reason' | 'answer', text: string } | Span} Segment
  * @typedef {{ prompt_tokens: number, completion_tokens: number, prompt_tokens_details: { cached_tokens: number } }} Usage
  * @typedef {{ choices: Choice[], usage?: Usage | null, error?: { message: string } }} Chunk
+ * @typedef {{ url: string, width: number, height: number, seconds?: number }} Picture As the model sees it.
  *
  * @typedef {object} Choice
  * @property {{ content?: string | null, reasoning_content?: string | null }} delta
@@ -12,94 +16,69 @@
  * @property {string} [reasoning_mode]
  * @property {number} [latent_length]
  * @property {Segment[]} [trace]
- *
- * @typedef {object} Question
- * @property {string} text
- * @property {string} mode
- * @property {string} [model]
- * @property {import('./picture.js').Picture} [picture]
  */
 
-/** Relative, so that the page works behind a proxy's path prefix. */
+/** Paths are relative, so that the page works behind a proxy's path prefix. */
 export const CHAT_PATH = 'v1/chat/completions'
 
-export class KeyRefused extends Error {}
-
-/**
- * @param {Question} question
- * @param {boolean} inline Whether the picture is in the body, rather than beside it in a form.
- */
-export function requestBody ({ text, mode, model, picture }, inline = true) {
-  const content = picture && inline
-    ? [{ type: 'image_url', image_url: { url: picture.url } }, { type: 'text', text }]
-    : text
-  return JSON.stringify({
-    model,
-    reasoning_mode: mode,
-    return_latent_maps: picture !== undefined,
-    stream: true,
-    stream_options: { include_usage: true },
-    messages: [{ role: 'user', content }]
-  })
-}
+/** The server found fault with the request itself, so sending it again would not help. */
+export class Refused extends Error {}
 
 /**
  * @param {string} path
- * @param {string} key
- * @param {RequestInit} init
+ * @param {object} [body]
+ * @param {AbortSignal} [signal]
  */
-async function send (path, key, init = {}) {
-  // A header holds bytes, not text.
-  const authorization = `Bearer ${String.fromCharCode(...new TextEncoder().encode(key))}`
-  const headers = { ...init.headers, ...(key && { authorization }) }
-  const response = await fetch(path, { ...init, headers }).catch(cause => {
+async function send (path, body, signal) {
+  const credentials = authorization()
+  const post = body && { method: 'POST', body: new Blob([JSON.stringify(body)], { type: 'application/json' }) }
+  const response = await fetch(path, { ...post, headers: credentials, signal }).catch(cause => {
     throw new Error('The server cannot be reached.', { cause })
   })
-  if (response.status === 401) {
-    throw new KeyRefused(key ? 'The server refused this API key.' : 'This server needs an API key.')
+  if (response.status === 401) throw new Error(showKeyRefused(credentials))
+  if (response.ok) {
+    showKeyAccepted(credentials)
+    return response
   }
-  if (!response.ok) {
-    // A proxy's own error page is not JSON.
-    const body = await response.json().catch(() => undefined)
-    throw new Error(body?.error?.message ?? `The server answered ${response.status}.`)
-  }
-  return response
+  // A proxy's own error page is not JSON.
+  const { error } = await response.json().catch(() => ({}))
+  const message = error?.message ?? `The server answered ${response.status}.`
+  throw [400, 413].includes(response.status) ? new Refused(message) : new Error(message)
+}
+
+/** @returns {Promise<string>} */
+export async function fetchModelName () {
+  return (await (await send('v1/models')).json()).data[0].id
 }
 
 /**
- * @param {string} key
- * @returns {Promise<string>}
+ * @param {object} request
+ * @param {AbortSignal} signal
+ * @returns {Promise<{ image_tokens: number, pictures: Picture[] }>}
  */
-export async function fetchModelName (key) {
-  return (await (await send('v1/models', key)).json()).data[0].id
-}
-
-/** @returns {Promise<Array<{ image?: string, question: string }>>} */
-export async function fetchSamples () {
-  return (await send('playground/samples.json', '')).json()
+export async function fetchPictures (request, signal) {
+  return (await send('tokenize', { ...request, return_pictures: true }, signal)).json()
 }
 
 /**
- * @param {Question} question
- * @param {string} key
+ * @param {object} request
  * @param {AbortSignal} signal
  * @returns {AsyncGenerator<Chunk>}
  */
-export async function * streamReply (question, key, signal) {
-  const response = await send(CHAT_PATH, key, {
-    method: 'POST', headers: { 'content-type': 'application/json' }, body: requestBody(question), signal
-  })
+export async function * streamReply (request, signal) {
+  const response = await send(CHAT_PATH, { ...request, stream: true, stream_options: { include_usage: true } }, signal)
   const reader = /** @type {ReadableStream} */ (response.body).pipeThrough(new TextDecoderStream()).getReader()
-  let unfinished = ''
+  /** @type {string[]} */
+  const events = []
+  const parser = createParser({ onEvent: ({ data }) => events.push(data) })
   while (true) {
     const { value } = await reader.read().catch(() => ({ value: undefined }))
     if (value === undefined) throw new Error('The connection closed before the reply was complete.')
-    const lines = (unfinished + value).split('\n')
-    unfinished = lines.pop() ?? ''
-    for (const line of lines.filter(line => line.startsWith('data: '))) {
-      if (line === 'data: [DONE]') return
+    parser.feed(value)
+    for (const data of events.splice(0)) {
+      if (data === '[DONE]') return
       /** @type {Chunk} */
-      const chunk = JSON.parse(line.slice('data: '.length))
+      const chunk = JSON.parse(data)
       if (chunk.error) throw new Error(chunk.error.message)
       yield chunk
     }

@@ -1,30 +1,37 @@
-import { requestBody } from './api.js'
+import { requestBody } from './request.js'
 
-/** A terminal takes long to swallow a larger paste, so a larger picture is read from its file. */
-const MOST_INLINE_CHARACTERS = 100_000
+/** @typedef {import('./attachment.js').Attachment} Attachment */
 
 /** @param {string} text */
 const quote = text => `'${text.replaceAll("'", "'\\''")}'`
 
 /**
- * The request as a command for a POSIX shell. It names the key's variable and never holds the key.
+ * A request as a short command for a POSIX shell. It reads each file when it runs, and never holds the key.
  * @param {string} url
- * @param {import('./api.js').Question} question
+ * @param {Array<import('./request.js').Message & { files?: Attachment[] }>} messages
+ * @param {Record<string, unknown>} fields
  * @param {boolean} needsKey
- * @returns {{ command: string, file?: string }} `file` is what the command reads from the current folder.
+ * @returns {{ command: string, reads: Map<string, Attachment> }} `reads` is what the current folder must hold, by name.
  */
-export function curlCommand (url, question, needsKey) {
-  const lines = [`curl -N ${quote(url)}`]
-  if (needsKey) lines.push('-H "Authorization: Bearer $SWIMBIRD_API_KEY"')
-  const { picture } = question
-  const file = picture && picture.url.length > MOST_INLINE_CHARACTERS ? picture.file : undefined
-  if (file === undefined) {
-    // A here-document has no length limit, as an argument does. The JSON is one line, so it cannot end it early.
-    lines.push("-H 'Content-Type: application/json'", `--data-binary @- <<'JSON'\n${requestBody(question)}\nJSON`)
-  } else {
-    // Unquoted, a comma or semicolon in the name is curl's own syntax.
-    const image = `image=@"./${file.replace(/["\\]/g, '\\$&')}"`
-    lines.push(`--form-string ${quote(`request=${requestBody(question, false)}`)}`, `-F ${quote(image)}`)
-  }
-  return { command: `${lines.join(' \\\n  ')}\n`, file }
+export function curlCommand (url, messages, fields, needsKey) {
+  /** @type {Map<string, Attachment>} */
+  const reads = new Map()
+  const readers = messages.flatMap(message => message.files ?? []).map(file => {
+    if (file.origin.address) return `curl -sS ${quote(file.origin.address)} | base64`
+    let { name } = file
+    for (let copy = 2; (reads.get(name) ?? file).url !== file.url; copy++) name = `${copy}-${file.name}`
+    reads.set(name, file)
+    return `base64 < ${quote(name)}`
+  })
+
+  const gap = `gap${Math.random()}`
+  const withGaps = messages.map(message => ({
+    ...message, files: message.files?.map(({ name, kind, url }) => ({ name, kind, url: url.slice(0, url.indexOf(',') + 1) + gap }))
+  }))
+  // printf is built into the shell, so its text has no length limit.
+  const pieces = JSON.stringify(requestBody(withGaps, fields)).split(gap)
+    .flatMap((text, index) => [`printf %s ${quote(text)}`, ...(readers[index] ? [`${readers[index]} | tr -d '\\n'`] : [])])
+  const body = readers.length === 0 ? pieces[0] : `{\n  ${pieces.join('\n  ')}\n}`
+  const key = needsKey ? ' -H "Authorization: Bearer $SWIMBIRD_API_KEY"' : ''
+  return { command: `${body} |\n  curl -sS ${quote(url)} -H 'Content-Type: application/json'${key} --data-binary @-\n`, reads }
 }

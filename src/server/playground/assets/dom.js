@@ -15,3 +15,15 @@ export function instantiate (selector) {
   const template = find(selector)
   return /** @type {HTMLElement} */ (document.importNode(template.content, true).firstElementChild)
 }
+
+/**
+ * @template {keyof HTMLElementTagNameMap} Tag
+ * @param {Tag} tag
+ * @param {Partial<HTMLElementTagNameMap[Tag]>} properties
+ * @param {Array<Node | string>} children
+ */
+export function create (tag, properties = {}, ...children) {
+  const element = Object.assign(document.createElement(tag), properties)
+  element.append(...children)
+  return element
+}

@@ -1,121 +1,122 @@
-import { CHAT_PATH, fetchModelName, fetchSamples, KeyRefused, streamReply } from './api.js'
-import { curlCommand } from './curl.js'
+import { fetchModelName } from './api.js'
 import { find } from './dom.js'
-import { PictureField } from './picture.js'
-import { ReplyView } from './reply.js'
+import { needsKey, onKeyChange } from './key.js'
+import { readSettings } from './options.js'
+import { showSamples } from './samples.js'
+import { Thread } from './thread.js'
+import { Tray } from './tray.js'
+import { messageOf } from './words.js'
+
+/** @typedef {import('./turn.js').Question} Question */
 
 /** @type {HTMLFormElement} */
-const form = find('#ask-form')
+const composer = find('#composer')
 /** @type {HTMLTextAreaElement} */
 const questionBox = find('#question')
-/** @type {HTMLInputElement} */
-const keyBox = find('#key')
-/** @type {HTMLButtonElement} */
-const stopButton = find('#stop')
-/** @type {HTMLInputElement} */
-const opacity = find('#opacity')
-const picture = new PictureField()
+const askButton = find('#ask')
+const tray = new Tray()
+const thread = new Thread()
 
-/** @type {string | undefined} */
-let model
 /** @type {AbortController | undefined} */
 let running
 
-/** @returns {import('./api.js').Question} */
-function currentQuestion () {
-  return { text: questionBox.value, mode: String(new FormData(form).get('mode')), picture: picture.value, model }
+/** @param {AbortController | undefined} request */
+function setRunning (request) {
+  running = request
+  askButton.textContent = request ? 'Stop' : 'Ask'
+  document.body.classList.toggle('running', request !== undefined)
+}
+
+function stop () {
+  running?.abort()
+  setRunning(undefined)
+}
+
+/** @param {() => Question} takeQuestion Is called only if the question can be sent, so that a draft is never lost. */
+async function ask (takeQuestion) {
+  const settings = running ? undefined : readSettings()
+  if (!settings) return
+  const request = new AbortController()
+  const turn = thread.add(takeQuestion(), settings)
+  setRunning(request)
+  // The sample or button that had the focus has gone. On a phone, the question box would raise the keyboard.
+  if (!composer.contains(document.activeElement)) (window.matchMedia('(pointer: coarse)').matches ? askButton : questionBox).focus()
+  await turn.run(request.signal)
+  if (running === request) setRunning(undefined)
+}
+
+/** @param {string} text */
+function setDraft (text) {
+  questionBox.value = text
+  fitDraft()
+}
+
+function fitDraft () {
+  questionBox.style.height = '0'
+  questionBox.style.height = `${questionBox.scrollHeight}px`
+}
+
+/** @returns {Question} */
+function takeDraft () {
+  const question = { text: questionBox.value.trim(), files: tray.files }
+  setDraft('')
+  tray.clear()
+  return question
+}
+
+function editLatest () {
+  const { text, files } = thread.takeBack()
+  setDraft([text, questionBox.value].filter(Boolean).join('\n'))
+  tray.add(files)
+  questionBox.focus()
 }
 
 /** @param {unknown} error */
 function showError (error) {
-  find('#error').textContent = error instanceof Error ? error.message : String(error)
-  find('#error').hidden = false
-  if (error instanceof KeyRefused) {
-    find('#key-field').hidden = false
-    keyBox.focus()
-  }
+  find('#notice').textContent = messageOf(error)
 }
 
-async function showModel () {
-  model = await fetchModelName(keyBox.value.trim())
-  find('#model').textContent = model
-  find('#error').hidden = true
+function showModel () {
+  fetchModelName().then(name => { find('#model').textContent = name }, error => needsKey() || showError(error))
 }
 
-async function showSamples () {
-  for (const { image, question } of await fetchSamples()) {
-    const button = Object.assign(document.createElement('button'), { type: 'button', title: question })
-    button.setAttribute('aria-label', question)
-    button.append(image ? Object.assign(document.createElement('img'), { src: image, alt: '', className: 'picture' }) : 'Aa')
-    button.addEventListener('click', () => {
-      picture.set(image ? { url: image } : undefined)
-      questionBox.value = question
-    })
-    find('#samples').append(button)
-  }
-}
-
-/** Asking again replaces a reply that is still running. */
-async function ask () {
-  running?.abort()
-  const request = running = new AbortController()
-  const question = currentQuestion()
-  const reply = new ReplyView(question.picture?.url)
-  find('#error').hidden = true
-  stopButton.disabled = false
-  // On a phone the reply is below the form.
-  if (find('#reply').offsetTop > form.offsetTop) find('#reply').scrollIntoView()
-  try {
-    for await (const chunk of streamReply(question, keyBox.value.trim(), request.signal)) {
-      request.signal.throwIfAborted()
-      reply.add(chunk)
-    }
-  } catch (error) {
-    if (running !== request) return
-    find('#status').textContent = request.signal.aborted ? 'Stopped' : 'Failed'
-    if (!request.signal.aborted) showError(error)
-  }
-  if (running !== request) return
-  if (document.activeElement === stopButton) find('#ask').focus()
-  stopButton.disabled = true
-}
-
-async function copyCurl () {
-  const url = new URL(CHAT_PATH, window.location.href).href
-  const { command, file } = curlCommand(url, currentQuestion(), !find('#key-field').hidden)
-  /** @type {HTMLTextAreaElement} */
-  const box = find('#curl')
-  box.value = command
-  find('#curl-field').hidden = false
-  let note = 'Copied.'
-  try {
-    await navigator.clipboard.writeText(command)
-  } catch {
-    // Browsers withhold the clipboard from plain HTTP beyond localhost.
-    box.focus()
-    box.select()
-    note = 'Copy the selected command.'
-  }
-  find('#curl-note').textContent = file ? `${note} Run it in the folder that holds ${file}.` : note
-}
-
-form.addEventListener('submit', event => {
+composer.addEventListener('submit', event => {
   event.preventDefault()
-  ask()
+  if (questionBox.value.trim() || tray.files.length > 0) ask(takeDraft)
+  else questionBox.focus()
 })
+askButton.addEventListener('click', event => {
+  // The second click of a double click would stop what the first had asked.
+  if (event.detail > 1) return event.preventDefault()
+  if (!running) return
+  event.preventDefault()
+  stop()
+})
+questionBox.addEventListener('input', fitDraft)
 questionBox.addEventListener('keydown', event => {
   // An input method's Enter confirms a word. Safari ends the composition first, and marks the key as 229.
   if (event.key !== 'Enter' || event.shiftKey || event.isComposing || event.keyCode === 229) return
   event.preventDefault()
-  form.requestSubmit()
+  composer.requestSubmit()
 })
 document.addEventListener('keydown', event => {
-  if (event.key === 'Escape') running?.abort()
+  if (event.key === 'Escape' && !event.isComposing && !find('dialog[open]')) stop()
 })
-stopButton.addEventListener('click', () => running?.abort())
-find('#copy').addEventListener('click', copyCurl)
-keyBox.addEventListener('change', () => showModel().catch(showError))
-opacity.addEventListener('input', () => find('#trace').style.setProperty('--map-opacity', opacity.value))
+find('#thread').addEventListener('click', ({ target }) => {
+  const { classList } = /** @type {Element} */ (target)
+  if (classList.contains('again')) ask(() => thread.takeBack())
+  if (classList.contains('edit')) editLatest()
+})
+find('#new').addEventListener('click', () => {
+  stop()
+  thread.startAnew()
+  questionBox.focus()
+})
+find('#max-pixels').addEventListener('change', () => tray.refresh())
+onKeyChange(() => {
+  showModel()
+  tray.refresh()
+})
 
-showModel().catch(showError)
-showSamples().catch(showError)
+showModel()
+showSamples(question => ask(() => question)).catch(showError)

@@ -1,78 +1,98 @@
-import { find, instantiate } from './dom.js'
-import { mapFigure } from './map.js'
+import { create, find, instantiate } from './dom.js'
+import { pictureFigure } from './figure.js'
+import { indentJson } from './indent-json.js'
+import { MarkdownView } from './markdown.js'
+import { count } from './words.js'
 
-const TITLES = { reason: 'Reasoning', answer: 'Answer' }
+/** @typedef {import('./api.js').Segment} Segment */
 
 /** @type {Record<string, string>} */
 const SPAN_ENDINGS = { budget: ', stopped by its budget', max_tokens: ', cut short' }
+const MOST_DOTS = 64
+const LEAST_PAUSE_MILLISECONDS = 40
 
-/** The reply's segments in order. Model text only ever enters text nodes. */
+/** A reply's reasoning, spans and answer, in the order that the model made them. */
 export class TraceView {
-  #list = find('#trace')
-  /** What the last item shows: `reason`, `answer`, or a span's number. @type {string | number | undefined} */
-  #open
+  /** @type {Segment[]} */
+  #segments = []
+  /** @type {Array<{ type: string, item: HTMLElement, markdown?: MarkdownView, shown?: Segment }>} */
+  #views = []
+  #lastSpan = -1
+  /** @type {ReturnType<typeof setTimeout> | undefined} */
+  #timer
+  #pause = LEAST_PAUSE_MILLISECONDS
+  #list
+  #answerIsJson
 
-  clear () {
-    this.#list.replaceChildren()
-    this.#open = undefined
-    find('#map-help').hidden = true
+  /**
+   * @param {HTMLElement} list
+   * @param {boolean} answerIsJson
+   */
+  constructor (list, answerIsJson) {
+    this.#list = list
+    this.#answerIsJson = answerIsJson
+    list.replaceChildren()
+  }
+
+  /** @param {import('./api.js').Choice} choice */
+  add ({ delta, latent, trace }) {
+    if (delta.reasoning_content) this.#addText('reason', delta.reasoning_content)
+    if (latent) {
+      if (latent.span === this.#lastSpan) this.#segments.pop()
+      this.#segments.push({ type: 'latent', length: latent.length })
+      this.#lastSpan = latent.span
+    }
+    if (delta.content) this.#addText('answer', delta.content)
+    // The finished trace has what deltas lack: maps, empty spans and why each span ended.
+    if (trace) this.#segments = trace.filter(segment => segment.type === 'latent' || segment.text.trim())
+    this.#timer ??= setTimeout(() => this.draw(), this.#pause)
+  }
+
+  draw () {
+    clearTimeout(this.#timer)
+    this.#timer = undefined
+    const start = performance.now()
+    const firstChange = this.#views.findIndex(({ type }, index) => type !== this.#segments[index]?.type)
+    if (firstChange >= 0) for (const { item } of this.#views.splice(firstChange)) item.remove()
+    this.#segments.forEach((segment, index) => this.#drawSegment(segment, index))
+    // However long the reply grows, most of the time is left for the reader.
+    this.#pause = Math.max(LEAST_PAUSE_MILLISECONDS, 4 * (performance.now() - start))
+  }
+
+  /** @param {import('./attachment.js').NamedPicture[]} pictures The prompt's, in order. */
+  showMaps (pictures) {
+    this.#segments.forEach((segment, index) => {
+      if (segment.type !== 'latent' || segment.maps?.length !== pictures.length || pictures.length === 0) return
+      this.#views[index]?.item.append(pictureFigure(pictures, segment.maps))
+    })
   }
 
   /**
    * @param {'reason' | 'answer'} type
    * @param {string} text
    */
-  addText (type, text) {
-    if (this.#open !== type) {
-      // Deltas join reasoning blocks with a newline, which here would be a blank first line.
-      text = text.replace(/^\n/, '')
-      if (!text) return
-      const item = this.#begin(type, '#text-segment')
-      item.className = type
-      find('h3', item).textContent = TITLES[type]
+  #addText (type, text) {
+    const last = this.#segments.at(-1)
+    if (last?.type === type) this.#segments.splice(-1, 1, { type, text: last.text + text })
+    else if (text.trim()) this.#segments.push({ type, text })
+  }
+
+  /**
+   * @param {Segment} segment
+   * @param {number} index
+   */
+  #drawSegment (segment, index) {
+    const view = this.#views[index] ??= { type: segment.type, item: this.#list.appendChild(instantiate(`#${segment.type}-segment`)) }
+    if (view.shown === segment) return
+    view.shown = segment
+    if (segment.type === 'latent') {
+      find('.length', view.item).textContent = count(segment.length, 'step') + (SPAN_ENDINGS[segment.stopped_by ?? ''] ?? '')
+      find('.steps', view.item).style.setProperty('--dots', String(Math.min(segment.length, MOST_DOTS)))
+    } else if (segment.type === 'answer' && this.#answerIsJson) {
+      find('.text', view.item).replaceChildren(create('pre', {}, indentJson(segment.text)))
+    } else {
+      view.markdown ??= new MarkdownView(find('.text', view.item))
+      view.markdown.show(segment.text)
     }
-    find('li:last-child > p', this.#list).append(text)
-  }
-
-  /**
-   * @param {number} span
-   * @param {number} length
-   */
-  growSpan (span, length, ending = '') {
-    const item = this.#open === span ? find('li:last-child', this.#list) : this.#begin(span, '#latent-segment')
-    find('h3 span', item).textContent = `${length} ${length === 1 ? 'step' : 'steps'}${ending}`
-    const steps = find('.steps', item)
-    for (let step = steps.childElementCount; step < length; step++) steps.append(document.createElement('span'))
-    return item
-  }
-
-  /**
-   * Redraws from the finished trace, which has what deltas lack: maps, empty spans and why each span ended.
-   * @param {import('./api.js').Segment[]} trace
-   * @param {string | undefined} pictureUrl
-   */
-  finish (trace, pictureUrl) {
-    this.clear()
-    for (const segment of trace) {
-      this.#open = undefined
-      if (segment.type !== 'latent') {
-        this.addText(segment.type, segment.text)
-        continue
-      }
-      const item = this.growSpan(0, segment.length, SPAN_ENDINGS[segment.stopped_by ?? ''])
-      const map = segment.maps?.[0]
-      if (!map || !pictureUrl) continue
-      item.append(mapFigure(map, pictureUrl))
-      find('#map-help').hidden = false
-    }
-  }
-
-  /**
-   * @param {string | number} open
-   * @param {string} template
-   */
-  #begin (open, template) {
-    this.#open = open
-    return this.#list.appendChild(instantiate(template))
   }
 }
