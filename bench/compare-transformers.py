@@ -19,6 +19,7 @@ from pathlib import Path
 from typing import Any
 
 import torch
+import transformers
 from PIL import Image, ImageCms, ImageOps
 from transformers import AutoProcessor, Qwen2VLImageProcessor, Qwen3VLForConditionalGeneration
 
@@ -140,8 +141,9 @@ def main() -> int:
     model: Any = Qwen3VLForConditionalGeneration.from_pretrained(arguments.checkpoint, dtype=arguments.dtype)
     model.to(arguments.device)
     processor = AutoProcessor.from_pretrained(arguments.checkpoint)
-    # The slow image processor resizes with Pillow, as the model's training did.
-    processor.image_processor = Qwen2VLImageProcessor.from_pretrained(arguments.checkpoint)
+    # The model's training resized with Pillow. transformers 5 has another name for the processor that does.
+    pillow = getattr(transformers, "Qwen2VLImageProcessorPil", Qwen2VLImageProcessor)
+    processor.image_processor = pillow.from_pretrained(arguments.checkpoint)
     results = [compare(arguments, model, processor, picture) for picture in [None, *arguments.pictures]]
     return 0 if all(results) else 1
 
