@@ -65,11 +65,12 @@ export function addModelOptions (command: Command): Command {
 }
 
 /** Loads the model that the flags name, with progress on standard error. */
-export async function openModel (flags: ModelFlags): Promise<Model> {
+export async function openModel (flags: ModelFlags, more: LoadOptions = {}): Promise<Model> {
   const { loadModel } = await import('../chat/model.ts')
   const bars = new TransferBars()
   try {
     return await loadModel(flags.model, {
+      ...more,
       device: flags.device,
       threads: flags.threads,
       maxModelLen: flags.maxModelLen,

@@ -1,6 +1,7 @@
 # One suite, compiled once, and one program for each family of back ends.
 add_library(ops_suite OBJECT
-  attention_test.cc fixture.cc linear_test.cc normed_linear_test.cc oracle.cc rows_test.cc sample_test.cc stream_test.cc)
+  attention_test.cc fixture.cc linear_test.cc normed_linear_test.cc rows_test.cc sample_test.cc stream_test.cc
+  ../../check/oracle.cc)
 target_include_directories(ops_suite PUBLIC ../..)
 target_link_libraries(ops_suite PUBLIC GTest::gtest_main swimbird_warnings)
 target_compile_options(ops_suite PUBLIC -Wno-missing-field-initializers)
