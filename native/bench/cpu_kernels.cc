@@ -122,6 +122,8 @@ int main(int count, char** arguments) {
     time_attention(*backend, "encoder attention, 32,160 keys", encoder, 384, 32160, false);
     time_attention(*backend, "prefill attention, 1,200 keys", decoder, 384, 1200, true);
     time_attention(*backend, "prefill attention, 8,000 keys", decoder, 384, 8000, true);
-    time_attention(*backend, "decode attention, 32,000 keys", decoder, 1, 32000, true);
+    for (const int rows : {1, 2, 3, 5}) {
+      time_attention(*backend, "decode attention, 32,000 keys", decoder, rows, 32000, true);
+    }
   }
 }

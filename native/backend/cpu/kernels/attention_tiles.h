@@ -4,8 +4,8 @@ constexpr int kKeyBlock = 256;
 constexpr int kPagesAhead = 2;
 constexpr int kQueryStride = kMaxHeadSize + 16;  // not a power of two, which would crowd a few cache sets
 
-// A decode step reads each page once, from main memory. While it scores one, it fetches that page's values and the
-// keys of a later one.
+// A step of few queries reads each page once, from main memory. While it scores one, it fetches that page's values and
+// the keys of a later one.
 struct PagePrefetch {
   Lines values, keys;
 
@@ -29,7 +29,7 @@ template <int kRows>
       return Lines{page[0] + offset, page[1] - page[0], Lines::kBytes};
     };
     auto ahead = [&] {
-      if constexpr (kRows <= 4) {
+      if constexpr (kRows <= 4 || kRows < kTileRows) {
         return PagePrefetch{lines(0, size * kPageTokens * sizeof(Bf16)), lines(kPagesAhead, 0)};
       } else {
         return NoPrefetch{};

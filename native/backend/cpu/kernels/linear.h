@@ -4,12 +4,16 @@ void write_outputs(const Linear& op, int group, int row, const float* sums) {
   const int parts = op.weights->shape.gated ? 2 : 1;
   const int width = op.weights->shape.rows / parts;
   const int span = kGroupOutputs / parts;
+  constexpr int kRowsAhead = 4;
+  const int output_bytes = op.epilogue == Epilogue::kF32 || op.epilogue == Epilogue::kAddF32 ? 4 : 2;
   for (int column = group * span; column < std::min(width, (group + 1) * span); column += kLanes, sums += kLanes) {
     const int left = width - column;
     const F32 sum = op.bias ? load(sums) + load(op.bias + column, left) : load(sums);
     const size_t at = static_cast<size_t>(row) * width + column;
     const auto wide = [&] { return static_cast<float*>(op.out) + at; };
     const auto narrow = [&] { return static_cast<Bf16*>(op.out) + at; };
+    // Rows are too far apart for the processor to foresee.
+    __builtin_prefetch(static_cast<std::byte*>(op.out) + (at + kRowsAhead * width) * output_bytes, 1);
     switch (op.epilogue) {
       case Epilogue::kF32: store(wide(), sum, left); break;
       case Epilogue::kAddF32: store(wide(), load(wide(), left) + sum, left); break;

@@ -107,8 +107,9 @@ struct Tile {
 // Covers `rows` with tiles of nearly equal height, at most kMost: body(first row, height as a constant).
 template <int kMost, class Body>
 SB_INLINE void for_each_tile(int rows, const Body& body) {
-  for (int first = 0, tiles = ceil_div(rows, kMost); tiles > 0; --tiles) {
-    const int height = ceil_div(rows - first, tiles);
+  const int tiles = ceil_div(rows, kMost), least = rows / std::max(tiles, 1);
+  for (int first = 0, taller = rows - least * tiles; first < rows; --taller) {
+    const int height = least + (taller > 0);
     [&]<int... kLess>(std::integer_sequence<int, kLess...>) {
       ((height == kLess + 1 ? body(first, std::integral_constant<int, kLess + 1>()) : void()), ...);
     }
