@@ -64,21 +64,24 @@ async function replies (options: EngineOptions, follow?: Step[][]): Promise<Step
 }
 
 /**
- * KL is the mean over p of r - 1 - log r, where r = q / p. Tokens that both models list are summed. The sampled token
- * stands for all the others, since it is one of them as often as p says, so the estimate has no bias.
+ * KL is summed over the tokens that both models list, with all others as one. What that leaves out is the mean of
+ * r - 1 - log r over those others, where r is q / p among them. The sampled token is one of them as often as p says.
  */
 function divergence (exact: Step, other: Step): number {
-  const term = (logRatio: number): number => Math.expm1(logRatio) - logRatio
-  let sum = 0
-  let sampledIsListed = false
+  let [sum, restP, restQ, sampledIsListed] = [0, 1, 1, false]
   for (const [rank, token] of exact.topTokens!.entries()) {
     const logP = exact.topLogprobs![rank]!
     const logQ = other.topLogprobs![other.topTokens!.indexOf(token)]
     if (logQ === undefined) continue
-    sum += Math.exp(logP) * term(logQ - logP)
+    sum += Math.exp(logP) * (logP - logQ)
+    restP -= Math.exp(logP)
+    restQ -= Math.exp(logQ)
     sampledIsListed ||= token === exact.token
   }
-  return sampledIsListed ? sum : sum + term(other.logprob! - exact.logprob!)
+  if (Math.min(restP, restQ) < 1e-5) return sum // float32 says nothing of such a rest
+  const logRest = Math.log(restP / restQ)
+  const logR = sampledIsListed ? 0 : other.logprob! - exact.logprob! + logRest
+  return sum + restP * logRest + Math.expm1(logR) - logR
 }
 
 const mean = (values: number[]): number => values.reduce((a, b) => a + b) / values.length
