@@ -172,7 +172,9 @@ t.test('a long reply with many large maps fits a phone, and is followed until th
   }
   await page.getByText('Step 23').waitFor()
   t.ok(await inView(page.getByRole('button', { name: 'Stop' })))
-  t.ok(await inView(page.locator('.status')))
+  await page.locator('#question').pressSequentially('a')
+  for (const key of ['Shift+Enter', 'Shift+Enter', 'b']) await page.keyboard.press(key)
+  t.ok(await inView(page.locator('.status')), 'also while the next question grows')
 
   await page.getByText('Step 2:').scrollIntoViewIfNeeded()
   await inView(page.locator('.status'))

@@ -45,28 +45,17 @@ async function ask (takeQuestion) {
   if (running === request) setRunning(undefined)
 }
 
-/** @param {string} text */
-function setDraft (text) {
-  questionBox.value = text
-  fitDraft()
-}
-
-function fitDraft () {
-  questionBox.style.height = '0'
-  questionBox.style.height = `${questionBox.scrollHeight}px`
-}
-
 /** @returns {Question} */
 function takeDraft () {
   const question = { text: questionBox.value.trim(), files: tray.files }
-  setDraft('')
+  questionBox.value = ''
   tray.clear()
   return question
 }
 
 function editLatest () {
   const { text, files } = thread.takeBack()
-  setDraft([text, questionBox.value].filter(Boolean).join('\n'))
+  questionBox.value = [text, questionBox.value].filter(Boolean).join('\n')
   tray.add(files)
   questionBox.focus()
 }
@@ -92,7 +81,6 @@ askButton.addEventListener('click', event => {
   event.preventDefault()
   stop()
 })
-questionBox.addEventListener('input', fitDraft)
 questionBox.addEventListener('keydown', event => {
   // An input method's Enter confirms a word. Safari ends the composition first, and marks the key as 229.
   if (event.key !== 'Enter' || event.shiftKey || event.isComposing || event.keyCode === 229) return
