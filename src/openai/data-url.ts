@@ -1,1 +1,0 @@
-export * from '../formats/common/data-url.ts'
