@@ -36,7 +36,7 @@ t.test('every finished answer is valid: batched, preempted, forced into a mode, 
     [swimbird, ask, { thinking: false }], [swimbird, { text: 'raw' }, {}], [plain, ask, {}], [plain, thinking, { thinkingBudget: 5 }]
   )
   let finished = 0
-  await Promise.all(fc.sample(fc.tuple(schemas, settings), { seed: 1, numRuns: 48 }).map(async ([schema, [model, input, options]], seed) => {
+  await Promise.all(fc.sample(fc.tuple(schemas, settings), { seed: 1, numRuns: 80 }).map(async ([schema, [model, input, options]], seed) => {
     const isValid = await validatorOf(schema)
     const { choices } = await complete(model, input, { ...hot, ...options, seed, n: 3, maxTokens: 250, logitBias: new Map(eagerToEnd), format: { type: 'json', schema } })
       .catch(error => assert.match(error.message, /admits no answer|cannot be enforced/) ?? { choices: [] })
@@ -80,7 +80,7 @@ const tools = [
 
 t.test('a call is always well formed, and streams as it ends up', async t => {
   const validators = new Map(await Promise.all(tools.map(async ({ name, parameters }) => [name, await validatorOf(parameters)])))
-  const calling = new Map([[490, 14], [EOS, 12]])
+  const calling = new Map([[490, 14], [EOS, 15]])
   const cases = [
     [swimbird, ask, { toolChoice: 'required', thinkingBudget: 12 }],
     [swimbird, ask, { toolChoice: { name: 'add' }, reasoningMode: 'vision' }, 1],
