@@ -1,6 +1,6 @@
 import type { CharSet, DFA } from 'refa'
 import { edgesOf } from './patterns.ts'
-import { type Item, remembered, Repetition, rule, type Rule } from './rules.ts'
+import { type Item, remembered, Repetition, rule, type Rule, type Spend } from './rules.ts'
 
 /** Counting a pattern's characters takes a rule for each state at each length. */
 const MAX_COUNTING_RULES = 1000
@@ -9,12 +9,13 @@ export interface Spelling {
   /** The ways to write one character of a set. */
   spell: (set: CharSet) => Item[][]
   then: Rule
+  spend?: Spend
   minLength?: number
   maxLength?: number
 }
 
 /** Where counting would take too many rules, a text may go on only with characters that keep its state. */
-export function automatonRules (automaton: DFA, { spell, then, minLength = 0, maxLength = Infinity }: Spelling): Rule {
+export function automatonRules (automaton: DFA, { spell, then, spend, minLength = 0, maxLength = Infinity }: Spelling): Rule {
   const mostRules = MAX_COUNTING_RULES + automaton.countNodes()
   const edges = new Map<DFA.ReadonlyNode, Array<[DFA.ReadonlyNode, Item[][]]>>()
   const spelledEdges = (node: DFA.ReadonlyNode): Array<[DFA.ReadonlyNode, Item[][]]> =>
@@ -27,6 +28,7 @@ export function automatonRules (automaton: DFA, { spell, then, minLength = 0, ma
     const next = isLast ? layer : new Map<DFA.ReadonlyNode, Rule>()
     const isCrowded = !isLast && (rules += layer.size) > mostRules
     for (const [node, { options }] of layer) {
+      spend?.()
       const isFinal = automaton.finals.has(node as DFA.Node)
       if (isCrowded) {
         const staying = spelledEdges(node).find(([target]) => target === node)?.[1] ?? []

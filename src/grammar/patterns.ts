@@ -3,7 +3,7 @@ import { type CharSet, type Concatenation, DFA, type Element, JS, NFA, TooManyNo
 import { MAX_CHARACTER } from './rules.ts'
 import { GrammarError, Unenforceable } from './types.ts'
 
-export const MAX_PATTERN_STATES = 5000
+export const MAX_PATTERN_STATES = 2500
 export const ALPHABET = { maxCharacter: MAX_CHARACTER }
 
 /** Where in the text an element is: `^` can be decided only at the first two. */
@@ -47,7 +47,7 @@ function language (alternatives: readonly Concatenation[], rest: NFA, place: Pla
 
 function prepend (element: Element, rest: NFA, place: Place): NFA {
   if (!hasAssertion(element)) {
-    rest.prependInto(NFA.fromRegex(element, ALPHABET))
+    rest.prependInto(NFA.fromRegex(element, ALPHABET, {}, new NFA.LimitedNodeFactory(MAX_PATTERN_STATES)))
     return rest
   }
   if (element.type === 'Assertion' && element.kind === 'ahead') {

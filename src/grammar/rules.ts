@@ -5,6 +5,9 @@ export const MAX_CHARACTER = 0x10ffff
 /** Counts above it are built from blocks of this many, so that any count takes few rules. */
 const BLOCK = 64
 
+/** Counts work against a limit, and throws past it. A step is about what one rule costs. */
+export type Spend = (steps?: number) => void
+
 export interface Rule {
   /** With none, the rule matches nothing. */
   options: Item[][]

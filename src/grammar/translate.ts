@@ -6,7 +6,9 @@ import { automatonOf } from './patterns.ts'
 import { END, type Item, liveRules, rule, type Rule } from './rules.ts'
 import { type CallableTool, GrammarError, type GrammarSpec, tooComplex, Unenforceable } from './types.ts'
 
-const MAX_RULES = 30_000
+const MAX_RULES = 20_000
+/** Of keys, values and choices together. The engine has a state for each. */
+const MAX_FIXED_CHARACTERS = 200_000
 const NOTHING_FITS = 'admits no answer at all'
 
 function regexRules (pattern: string): Rule {
@@ -48,7 +50,8 @@ export function translate ({ before, body, after }: GrammarSpec): Map<Rule, Item
     const root = rule([before, bodyRules(body), after])
     const rules = liveRules(root)
     if (rules.get(root)?.length === 0) throw new GrammarError(NOTHING_FITS)
-    if (rules.size > MAX_RULES) throw tooComplex()
+    const fixedCharacters = [...rules.values()].flat(2).reduce((sum, item) => sum + (typeof item === 'string' ? item.length : 0), 0)
+    if (rules.size > MAX_RULES || fixedCharacters > MAX_FIXED_CHARACTERS) throw tooComplex()
     return rules
   } catch (error) {
     // The stack ran out, or an automaton grew past its limit.

@@ -1,5 +1,5 @@
 import { extname } from 'node:path'
-import { Worker } from 'node:worker_threads'
+import { Worker, type WorkerOptions } from 'node:worker_threads'
 
 export const MAX_THREAD_SECONDS = 20
 const RESOURCE_LIMITS = { maxOldGenerationSizeMb: 192, maxYoungGenerationSizeMb: 8 }
@@ -7,8 +7,9 @@ const RESOURCE_LIMITS = { maxOldGenerationSizeMb: 192, maxYoungGenerationSizeMb:
 /** A question took more time or memory than a thread may. The thread has stopped. */
 export class Overrun extends Error {}
 
-function startWorker (module: URL, workerData: unknown): Worker {
-  const options = { workerData, execArgv: [], resourceLimits: RESOURCE_LIMITS }
+/** `module` has no extension. */
+export function startWorker (module: URL, given: WorkerOptions = {}): Worker {
+  const options = { ...given, execArgv: [] }
   const entry = `${module}${extname(import.meta.url)}`
   if (entry.endsWith('.js')) return new Worker(new URL(entry), options)
   // Run from the sources, a thread does not inherit tsx.
@@ -24,9 +25,8 @@ export class Thread<Question, Answer, Notice = never> {
   readonly #waiting: Array<{ resolve: (answer: Answer) => void, reject: (error: Error) => void }> = []
   #watchdog: NodeJS.Timeout | undefined
 
-  /** `module` has no extension. */
   constructor (module: URL, workerData: unknown) {
-    this.#worker = startWorker(module, workerData)
+    this.#worker = startWorker(module, { workerData, resourceLimits: RESOURCE_LIMITS })
       .on('message', (answer: Answer) => this.#watchdog === undefined ? this.#watch() : this.#hear(answer))
       .on('error', (error: NodeJS.ErrnoException) => this.stop(error.code === 'ERR_WORKER_OUT_OF_MEMORY' ? new Overrun() : error))
     this.#worker.unref()

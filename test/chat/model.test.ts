@@ -2,7 +2,7 @@
 import assert from 'node:assert/strict'
 import t from 'tap'
 import { CHECKPOINT } from '../checkpoint/copies.ts'
-import { png16 } from '../image/pictures.ts'
+import { png16 } from '../media/pictures.ts'
 import { answer, CASES, complete, fromCase, open, picture, question, untilIdle } from './requests.ts'
 
 const model = await open(t, CHECKPOINT, { maxModelLen: 4096 })

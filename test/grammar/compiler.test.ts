@@ -140,7 +140,7 @@ t.test('what cannot be enforced is refused by name, and so is a mistake', async 
     [{ type: 'number', multipleOf: 0.01 }, /"multipleOf"/],
     [{ pattern: '(a)\\1+(b*)\\2' }, /"pattern" with a back-reference/],
     [{ pattern: '\\bword' }, /"pattern" with a look-behind, a word boundary/],
-    [{ pattern: 'a.{20}$' }, /"pattern" with more than 5000 states/],
+    [{ pattern: 'a.{20}$' }, /"pattern" with more than 2500 states/],
     [{ pattern: '[' }, /not a regular expression/],
     [{ format: 'regex' }, /"format"/],
     [{ not: { pattern: 'a' } }, /"not"/],
@@ -148,6 +148,7 @@ t.test('what cannot be enforced is refused by name, and so is a mistake', async 
     [{ $ref: '#/$defs/missing' }, /which is not there/],
     [{ type: 'str' }, /not a valid JSON Schema: "type"/],
     [{ type: 'object', properties: { next: { $ref: '#' } }, required: ['next'] }, /admits no answer/],
+    [{ const: 'ab'.repeat(200_000) }, /too large or complex/],
     [{ allOf: Array.from({ length: 30 }, (_, index) => ({ anyOf: [{ minimum: index }, { maximum: index }] })) }, /too large or complex/]
   ]
   for (const [schema, message] of refusals) await t.rejects(json(schema), { name: 'GrammarError', message })

@@ -28,7 +28,7 @@ t.test('a grammar in use outlives its place in the cache', async t => {
 t.test('a slow grammar is passed by other replies' masks and by repeated grammars', async t => {
   const running = await pool.acquire(word('running'), '')
   const order = []
-  const slow = pool.acquire(spec({ type: 'regex', pattern: '[ab]*a[ab]{10}[c-z]{0,2000}' }), '').then(grammar => grammar.release()).finally(() => order.push('slow'))
+  const slow = pool.acquire(spec({ type: 'regex', pattern: '[ab]*a[ab]{9}[c-z]{0,1000}' }), '').then(grammar => grammar.release()).finally(() => order.push('slow'))
   await running.start().advance(Buffer.from('run')).then(() => order.push('mask'))
   await pool.acquire(word('running'), '').then(grammar => order.push('repeated') && grammar.release())
   await slow

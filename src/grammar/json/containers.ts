@@ -1,7 +1,7 @@
 // Rules for objects and arrays.
 import type { DFA } from 'refa'
 import { accepts, anyOfWords, complement } from '../patterns.ts'
-import { type Item, remembered, Repetition, rule, type Rule } from '../rules.ts'
+import { type Item, remembered, Repetition, rule, type Rule, type Spend } from '../rules.ts'
 import { BREAK, COLON } from './layout.ts'
 import {
   asSchema, type Attempt, type Clause, countBounds, DERIVED, mapAt, requiredBy, type Schema, schemaAt, schemasAt, unenforceable
@@ -15,8 +15,7 @@ export interface Translation {
   value: (schemas: readonly Schema[]) => Rule
   /** The keys that all of these `propertyNames` admit. */
   keyShape: (schemas: readonly Schema[]) => StringShape
-  /** Counts work against the limit. */
-  spend: (steps?: number) => void
+  spend: Spend
   strings: StringRules
   attempt: Attempt
 }

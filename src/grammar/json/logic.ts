@@ -1,6 +1,6 @@
 // Turns a schema's references and combinations into clauses that must all hold, and choices between further schemas.
 import { isDeepStrictEqual } from 'node:util'
-import { remembered } from '../rules.ts'
+import { remembered, type Spend } from '../rules.ts'
 import type { JsonSchema } from '../types.ts'
 import { References } from './references.ts'
 import {
@@ -32,6 +32,7 @@ const OPPOSITE_BOUNDS: Record<string, [type: string, opposite: string, shift: nu
 }
 /** How many levels of properties are searched for what tells two schemas apart. */
 const DISCRIMINATOR_DEPTH = 3
+const STEPS_A_PAIR = 0.1
 
 const withProperty = (name: string, schema: Schema): Clause => ({ [DERIVED]: true, properties: { [name]: schema } })
 const constrains = (schema: Clause): boolean =>
@@ -40,10 +41,12 @@ const constrains = (schema: Clause): boolean =>
 export class SchemaLogic {
   readonly #references: References
   readonly #attempt: Attempt
+  readonly #spend: Spend
   readonly #choices = new Map<JsonSchema, Choice[]>()
   readonly #negations = new Map<JsonSchema, Schema>()
 
-  constructor (root: JsonSchema, attempt: Attempt) {
+  constructor (root: JsonSchema, attempt: Attempt, spend: Spend) {
+    this.#spend = spend
     this.#references = new References(root)
     this.#attempt = attempt
   }
@@ -87,6 +90,7 @@ export class SchemaLogic {
 
   /** Each branch of a `oneOf`, less what another branch also admits. */
   #exclusive (branches: readonly Schema[], parent: JsonSchema): Choice {
+    this.#spend(branches.length ** 2 * STEPS_A_PAIR)
     const clauses = branches.map(branch => this.#members([parent, branch]))
     return branches.map((branch, index) => ({
       allOf: [branch, ...branches.flatMap((other, otherIndex) =>

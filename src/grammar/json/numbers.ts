@@ -1,4 +1,4 @@
-import { END, type Item, oneOf, remembered, Repetition, rule, type Rule } from '../rules.ts'
+import { END, type Item, oneOf, remembered, Repetition, rule, type Rule, type Spend } from '../rules.ts'
 import { type Attempt, type Clause, EXCLUDED_VALUES, numbersAt, unenforceable } from './schema.ts'
 
 const WHOLE_DIGITS = 20
@@ -55,9 +55,11 @@ function floorInUnits (value: number, places: number): bigint {
 class Magnitudes {
   readonly #places: number
   readonly #divisor: bigint
+  readonly #spend: Spend
   readonly #known = new Map<string, Rule>()
 
-  constructor (places: number, divisor: number) {
+  constructor (places: number, divisor: number, spend: Spend) {
+    this.#spend = spend
     this.#places = places
     this.#divisor = BigInt(divisor)
   }
@@ -83,6 +85,7 @@ class Magnitudes {
   #rest (places: number, low: bigint, high: bigint, remainder: bigint): Rule {
     if (places === 0) return remainder === 0n ? END : rule()
     return remembered(this.#known, `${places} ${low} ${high} ${remainder}`, () => {
+      this.#spend()
       const more = rule(...this.#digit(places - 1, low, high, remainder))
       if (places > this.#places) return more
       return rule(...(low === 0n ? [[]] : []), places === this.#places ? ['.', more] : [more])
@@ -95,6 +98,11 @@ const greatestCommonDivisor = (a: number, b: number): number => (b === 0 ? a : g
 export class NumberRules {
   readonly #known = new Map<string, Rule>()
   readonly #magnitudes = new Map<string, Magnitudes>()
+  readonly #spend: Spend
+
+  constructor (spend: Spend) {
+    this.#spend = spend
+  }
 
   rule (clauses: readonly Clause[], takesFractions: boolean, attempt: Attempt): Rule {
     const [min, max] = boundsOf(clauses)
@@ -113,7 +121,7 @@ export class NumberRules {
 
   #between (min: number, max: number, places: number, divisor: number): Item[][] {
     if (min === -Infinity && max === Infinity && divisor === 1) return [[places > 0 ? ANY_NUMBER : ANY_INTEGER]]
-    const magnitudes = remembered(this.#magnitudes, `${places} ${divisor}`, () => new Magnitudes(places, divisor))
+    const magnitudes = remembered(this.#magnitudes, `${places} ${divisor}`, () => new Magnitudes(places, divisor, this.#spend))
     const [low, high] = [-floorInUnits(-min, places), floorInUnits(max, places)]
     if (low > high) return []
     return [...magnitudes.between(low, high), ['-', rule(...magnitudes.between(-high > 1n ? -high : 1n, -low))]]

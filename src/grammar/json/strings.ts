@@ -1,13 +1,14 @@
 import { type CharSet, type DFA, TooManyNodesError } from 'refa'
 import { automatonRules } from '../automaton-rules.ts'
 import { accepts, anyOfWords, automatonOf, complement, intersection, MAX_PATTERN_STATES } from '../patterns.ts'
-import { type Item, oneOf, PLAIN, remembered, Repetition, rule, type Rule } from '../rules.ts'
+import { type Item, oneOf, PLAIN, remembered, Repetition, rule, type Rule, type Spend } from '../rules.ts'
 import { Unenforceable } from '../types.ts'
 import { STRING_FORMATS, UNENFORCEABLE_FORMATS } from './formats.ts'
 import { type Attempt, type Clause, countBounds, EXCLUDED_VALUES, malformed, unenforceable } from './schema.ts'
 
 const ESCAPED = [...'"\\\b\f\n\r\t']
 const HEX = oneOf('0123456789abcdefABCDEF')
+const STEPS_A_STATE = 4
 const CLOSING_QUOTE = rule(['"'])
 /** A surrogate comes only in a pair, which counts as one character. */
 const ESCAPE = rule(
@@ -42,11 +43,20 @@ export class StringRules {
   readonly #free = new Repetition(rule([{ set: PLAIN, words: 'free' }], ['\\', ESCAPE]))
   readonly #patterns = new Map<string, DFA>()
   readonly #known = new Map<DFA, Map<string, Rule>>()
+  readonly #spend: Spend
+
+  constructor (spend: Spend) {
+    this.#spend = spend
+  }
 
   pattern (source: unknown, keyword: string): DFA {
     if (typeof source !== 'string') malformed(keyword, 'a string')
     try {
-      return remembered(this.#patterns, source, () => automatonOf(source, 'search'))
+      return remembered(this.#patterns, source, () => {
+        const automaton = automatonOf(source, 'search')
+        this.#spend(STEPS_A_STATE * automaton.countNodes())
+        return automaton
+      })
     } catch (error) {
       throw error instanceof Unenforceable ? unenforceable(keyword, error.message) : error
     }
@@ -76,6 +86,6 @@ export class StringRules {
       ...ESCAPED.filter(one => set.has(one.charCodeAt(0))).map(one => [JSON.stringify(one).slice(1, -1)])
     ]
     return ['"', remembered(remembered(this.#known, automaton, () => new Map<string, Rule>()), `${minLength} ${maxLength}`, () =>
-      automatonRules(automaton, { spell, then: CLOSING_QUOTE, minLength, maxLength }))]
+      automatonRules(automaton, { spell, then: CLOSING_QUOTE, spend: this.#spend, minLength, maxLength }))]
   }
 }

@@ -1,7 +1,7 @@
 // Translates a JSON Schema into rules. Every text of the rules is valid, though not every valid value has a text.
 import { isDeepStrictEqual } from 'node:util'
 import { anyOfWords } from '../patterns.ts'
-import { type Item, remembered, rule, type Rule } from '../rules.ts'
+import { type Item, remembered, rule, type Rule, type Spend } from '../rules.ts'
 import { type JsonSchema, tooComplex, Unenforceable } from '../types.ts'
 import { arrayItems, objectItems, type Translation } from './containers.ts'
 import { type Conjunction, SchemaLogic } from './logic.ts'
@@ -44,13 +44,14 @@ function schemaOfValue (value: object): Clause {
 
 /** What the schemas of one grammar share: their rules for strings and numbers, and the limit on work. */
 export class JsonRules {
-  readonly strings = new StringRules()
-  readonly numbers = new NumberRules()
   #steps = 0
 
-  readonly spend = (steps = 1): void => {
+  readonly spend: Spend = (steps = 1) => {
     if ((this.#steps += steps) > MAX_STEPS) throw tooComplex()
   }
+
+  readonly strings = new StringRules(this.spend)
+  readonly numbers = new NumberRules(this.spend)
 
   /** Unless `strict`, a keyword that cannot be enforced is left out. */
   translate (root: JsonSchema, { strict, also = true }: { strict: boolean, also?: Schema }): Rule {
@@ -60,7 +61,7 @@ export class JsonRules {
 
 class SchemaTranslation implements Translation {
   readonly strings: StringRules
-  readonly spend: Translation['spend']
+  readonly spend: Spend
   readonly attempt: Attempt
   readonly #numbers: NumberRules
   readonly #logic: SchemaLogic
@@ -73,7 +74,7 @@ class SchemaTranslation implements Translation {
     this.spend = spend
     this.attempt = attempt
     this.#numbers = numbers
-    this.#logic = new SchemaLogic(root, attempt)
+    this.#logic = new SchemaLogic(root, attempt, spend)
   }
 
   whole (schemas: readonly Schema[]): Rule {
