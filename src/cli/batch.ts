@@ -23,7 +23,10 @@ export function batchCommand (): Command {
     .option('--concurrency <n>', 'requests in flight (default: enough to keep the engine full)', wholeNumber(1, 4096))
   const clientOptions = [...addServerOptions(addReplyOptions(command), TIMEOUT_SECONDS).options]
   addModelOptions(command.optionsGroup('To run in process, give --model and no --url. With --url, --model is the id to ask for:'))
-  const loadOptions = command.options.filter((option) => !clientOptions.includes(option) && option.name() !== 'model')
+  const modelOption = command.options.find((option) => option.name() === 'model')
+  const loadOptions = command.options.filter((option) => !clientOptions.includes(option) && option !== modelOption)
+  // Only a --model that is typed loads a model: a default would start a second copy beside a running server.
+  Object.assign(modelOption ?? {}, { defaultValue: undefined, envVar: undefined })
 
   return command.action((input: string, flags: BatchFlags) => {
     const typed = (name: string): boolean => command.getOptionValueSource(name) === 'cli'

@@ -22,6 +22,11 @@ t.test('eval finds that the demo model solves its samples, and that switching pa
   t.ok(vision.lost > vision.gained, 'sums go wrong without text')
 })
 
+t.test('eval scores the first answer block, whatever the model writes after it', async (t) => {
+  const summary = await runEval({ ...session, file: SAMPLES, out: t.testdir(), limit: 4, maxTokens: 128, extraBody: { ignore_eos: true } })
+  t.match(summary, { correct: 4, cut_short: 4 })
+})
+
 t.test('curate labels records by what the thinking image does for the demo model', async (t) => {
   const dir = t.testdir()
   const { text, answer } = await QuestionFile.use(SAMPLES, [], async (file) => {
