@@ -29,8 +29,10 @@ async function checkWeightsFit (source: string, bf16Bytes: number, options: Engi
   const { device, name, availableBytes, weightBits } = await probeDevice(options.device ?? 'auto', options)
   const bytes = bf16Bytes * weightBits / 16
   if (bytes <= availableBytes) return
-  const format = device === 'cpu' ? 'int8' : 'fp8'
-  const quantise = bf16Bytes / 2 < availableBytes ? `--quantization ${format} (about ${formatBytes(bf16Bytes / 2)}), ` : ''
+  const smaller = await Promise.all(([device === 'cpu' ? 'int8' : 'fp8', 'int4'] as const).map(async quantization =>
+    ({ quantization, bytes: bf16Bytes * (await probeDevice(device, { quantization })).weightBits / 16 })))
+  const fitting = smaller.find(format => format.bytes < availableBytes)
+  const quantise = fitting === undefined ? '' : `--quantization ${fitting.quantization} (about ${formatBytes(fitting.bytes)}), `
   throw new CheckpointError(
     `The weights of ${source} need at least ${formatBytes(bytes)} of memory, but ${device} (${name}) has ` +
       `${formatBytes(availableBytes)} free, so they were not downloaded. Use ${quantise}a machine with more memory, ` +
