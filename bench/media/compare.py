@@ -161,7 +161,7 @@ def main(folder: Path, names: list[str]) -> None:
     for name, make in makers.items():
         if not (folder / name).exists():
             make(folder / name)
-    for name in names or [*makers][:3] + ["1-minute.mp4", "memory"]:
+    for name in names or ["phone.heic", "untiled.heic", "50.pdf", "1-minute.mp4", "memory"]:
         if name == "memory":
             for file in [*makers][2:]:
                 ours = Ours()

@@ -1,6 +1,7 @@
 // Programs that decode for us. Unlike a thread, one can be stopped at once, and its memory goes with it.
 import { spawn } from 'node:child_process'
 import { once } from 'node:events'
+import { getPriority, setPriority } from 'node:os'
 import { extname } from 'node:path'
 import type { Readable } from 'node:stream'
 import { outOfMemory, saysOutOfMemory, UnavailableError } from './errors.ts'
@@ -28,6 +29,15 @@ export class TimeLimitError extends Error {}
 /** Its message is what the program wrote to standard error. */
 export class ProgramError extends Error {}
 
+/** On a busy host, the event loop and the engine come first. */
+function giveWay (pid: number): void {
+  try {
+    setPriority(pid, Math.min(19, getPriority() + 6))
+  } catch {
+    // It has ended already, or the sandbox forbids it.
+  }
+}
+
 /** Returns what `read` made of the program's output, and the program's complaints. The program has ended by then. */
 export async function runProgram<T> (
   { command, args, input, source, seconds, signal }: Program,
@@ -42,6 +52,7 @@ export async function runProgram<T> (
     if (error.code === 'ENOENT') throw error
     throw new UnavailableError(`A decoder for ${source} could not be started (${error.code}). Try again shortly.`, 'no_resources')
   })
+  giveWay(child.pid as number)
   const closed = once(child, 'close')
   let [messages, stoppedBy] = ['', undefined as unknown]
   const stop = (reason: unknown): void => {
@@ -68,12 +79,22 @@ export async function runProgram<T> (
   throw new ProgramError(messages || `the decoder ended with ${child.signalCode ?? child.exitCode}`)
 }
 
+/** Whether the output was exactly as long as `into`. */
+export async function readWhole (output: Readable, into: Uint8Array): Promise<boolean> {
+  let length = 0
+  for await (const chunk of output as AsyncIterable<Uint8Array>) {
+    if (length + chunk.length <= into.length) into.set(chunk, length)
+    length += chunk.length
+  }
+  return length === into.length
+}
+
 /** Cuts a stream into records of one size. Each is read into the buffer that `next` gives. */
-export async function * records (output: Readable, next: () => Uint8Array | Promise<Uint8Array>): AsyncGenerator<Uint8Array> {
+export async function * records (output: Readable, next: () => Uint8Array): AsyncGenerator<Uint8Array> {
   let [record, filled] = [undefined as Uint8Array | undefined, 0]
   for await (let chunk of output as AsyncIterable<Uint8Array>) {
     while (chunk.length > 0) {
-      record ??= await next()
+      record ??= next()
       const piece = chunk.subarray(0, record.length - filled)
       record.set(piece, filled)
       filled += piece.length

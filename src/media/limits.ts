@@ -14,9 +14,11 @@ export const MAX_VIDEO_FRAMES = 250_000
 /** 8K. */
 export const MAX_FRAME_PIXELS = 8192 * 4320
 
-/** For one picture or page, or for reading a file's headers. */
-export const PICTURE_TIME_LIMIT_SECONDS = 30
-export const VIDEO_TIME_LIMIT_SECONDS = 300
+/** For one call to a worker, such as drawing a page. */
+export const PAGE_TIME_LIMIT_SECONDS = 30
+/** These are generous, since a child process gives way to the engine. The first also covers listing a video's frames. */
+export const PICTURE_TIME_LIMIT_SECONDS = 120
+export const VIDEO_TIME_LIMIT_SECONDS = 600
 
 /** The most that decoding borrows at once. It lets through an 8-bit AVIF of the largest size. */
 export const MAX_WORKING_BYTES = 2688 * MIB
@@ -30,3 +32,5 @@ export const [WORKER_BYTES, KEPT_HEAP_BYTES] = [32 * MIB, 64 * MIB]
 export const IDLE_WORKER_BYTES = WORKERS * (WORKER_BYTES + KEPT_HEAP_BYTES)
 /** What one page of a PDF may take to draw, beside the file. */
 export const MAX_PAGE_BYTES = 1024 * MIB
+/** The program and its libraries, before it decodes. */
+export const FFMPEG_BYTES = 72 * MIB

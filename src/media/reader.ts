@@ -26,7 +26,9 @@ export class MediaReader {
   readonly #pixels = new PixelCache()
   readonly #headers = new LRUCache<string, Stills | VideoHeader>({
     maxSize: 4 * MIB,
-    sizeCalculation: header => 'pages' in header ? 1024 * header.pages.length : 1024 + header.ticks.byteLength
+    sizeCalculation: header => 'pages' in header
+      ? header.pages.reduce((sum, page) => sum + 1024 + (page.profile?.length ?? 0), 0)
+      : 1024 + header.ticks.byteLength
   })
 
   constructor (settings: MediaSettings) {

@@ -1,12 +1,13 @@
 // The formats that are decoded on workers: HEIC, BMP and PDF.
 import assert from 'node:assert/strict'
+import { join } from 'node:path'
 import { deflateSync } from 'node:zlib'
 import fc from 'fast-check'
 import sharp from 'sharp'
 import t from 'tap'
 import { codedToSrgb } from '../../src/media/stills/colour.ts'
 import { bmpOf, pdfOf } from './documents.ts'
-import { fixture, inspect, meanDifference, newReader, read, readAll, watchedAccount } from './reading.ts'
+import { fixture, inspect, meanDifference, needsFfmpeg, newReader, read, readAll, watchedAccount } from './reading.ts'
 
 t.setTimeout(120_000)
 const MIB = 2 ** 20
@@ -14,7 +15,7 @@ const base = await read(fixture('base.png'))
 const pixelAt = ({ pixels, width }, x, y) => [...pixels.subarray(3 * (y * width + x), 3 * (y * width + x + 1))]
 const ink = ({ pixels }) => pixels.filter(value => value < 128).length / pixels.length
 
-t.test('a HEIC is upright and in the right colours', async t => {
+async function readsHeics (t) {
   const unconverted = await sharp(fixture('base-p3.png'), { ignoreIcc: true }).raw().toBuffer()
   t.ok(meanDifference(unconverted, base.pixels) > 8, 'the profile matters for this picture')
   for (const name of ['photo', 'tiles-2', 'tiles-3', 'tiles-6', 'tiles-8', 'coded-p3']) {
@@ -26,6 +27,24 @@ t.test('a HEIC is upright and in the right colours', async t => {
   t.ok(meanDifference((await read(fixture('odd.heic'))).pixels, cropped) < 4, 'cropped to odd sides')
   const whitened = Buffer.from(base.pixels).fill(255, base.bytes / 2)
   t.ok(meanDifference((await read(fixture('half-clear.heic'))).pixels, whitened) < 4, 'on white')
+  await t.rejects(read(fixture('tiles-6.heic').subarray(0, -300)), { name: 'InputError', message: /damaged, cut short/ })
+}
+
+async function withoutFfmpeg (work) {
+  const { PATH } = process.env
+  process.env.PATH = join(import.meta.dirname, 'absent')
+  return await work().finally(() => { process.env.PATH = PATH })
+}
+
+t.test('a HEIC is upright and in the right colours, without ffmpeg', t => withoutFfmpeg(() => readsHeics(t)))
+
+t.test('and with it', needsFfmpeg, async t => {
+  await readsHeics(t)
+  for (const name of ['photo', 'odd', 'tiles-2', 'tiles-3', 'tiles-6', 'tiles-8']) {
+    const pixels = async () => (await read(fixture(`${name}.heic`))).pixels
+    const difference = meanDifference(await pixels(), await withoutFfmpeg(pixels))
+    t.ok(difference > 0 && difference < 2, `${name} is decoded by ffmpeg, to much the same`, { difference })
+  }
 })
 
 t.test("HDR's reference white is white, and its grey is grey", async t => {
@@ -75,7 +94,6 @@ t.test('a file that cannot be read whole is refused with the cause', async t => 
     [pdfOf([{}, {}]).subarray(0, 200), /PDF that is damaged or cut short/],
     [Buffer.from(pdfOf([{}]).toString('latin1').replace('Count 1', 'Count 2')), /page 2 is damaged or missing/],
     [pdfOf(Array(1001).fill({})), /has 1001 pages, above the limit of 1000/],
-    [fixture('tiles-6.heic').subarray(0, -300), /damaged, cut short/],
     [fixture('plain.bmp').subarray(0, -300), /damaged, cut short/],
     [bmpOf({ width: 60_000, height: 60_000, bits: 24, bytes: [0] }), /above the limit of 134217728 pixels/]
   ]

@@ -55,10 +55,12 @@ const HDR_LIGHT: Record<number, (signal: number) => number> = {
   18: signal => (signal <= 0.5 ? signal ** 2 / 3 : (Math.exp((signal - 0.55991073) / 0.17883277) + 0.28466892) / 12) / 0.26496256
 }
 
+export const isCodedAsSrgb = (primaries: number, transfer: number): boolean => !(primaries in SRGB_OF_PRIMARIES || transfer in HDR_LIGHT)
+
 /** Converts, in place, a picture that names its colours by H.273's codes and not by a profile. */
 export function codedToSrgb (pixels: Uint8Array, primaries: number, transfer: number): void {
+  if (isCodedAsSrgb(primaries, transfer)) return
   const [matrix = SAME_PRIMARIES, toLight = srgbLight] = [SRGB_OF_PRIMARIES[primaries], HDR_LIGHT[transfer]]
-  if (matrix === SAME_PRIMARIES && toLight === srgbLight) return
   const light = Float32Array.from({ length: 256 }, (_, value) => toLight(value / 255))
   const lightAt = (at: number): number => light[pixels[at] as number] as number
   for (let at = 0; at < pixels.length; at += 3) writeSrgb(pixels, at, matrix, lightAt(at), lightAt(at + 1), lightAt(at + 2))

@@ -19,7 +19,7 @@ const FORMATS: Partial<Record<FormatName, StillFormat>> = {
 /** What the headers of a picture or document say. */
 export interface Stills {
   format: StillFormat
-  pages: Size[]
+  pages: Array<Size & { profile?: Uint8Array }>
 }
 
 export async function inspectStills (file: MediaFile, job: Job): Promise<Stills> {

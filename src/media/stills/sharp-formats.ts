@@ -1,7 +1,7 @@
 // JPEG, PNG, WebP, GIF, AVIF and TIFF.
 import { join } from 'node:path'
 import { availableMemory } from '../../engine/host.ts'
-import { MODULE_EXTENSION, records, runProgram, TimeLimitError } from '../child.ts'
+import { MODULE_EXTENSION, readWhole, runProgram, TimeLimitError } from '../child.ts'
 import { checkWorkingBytes, detailOf, outOfMemory, refuseSlow, saysOutOfMemory, UnavailableError } from '../errors.ts'
 import type { Job } from '../job.ts'
 import { MIB, PICTURE_TIME_LIMIT_SECONDS } from '../limits.ts'
@@ -48,8 +48,8 @@ async function readInOwnProcess (file: MediaFile, header: Header, target: Target
   ]
   const { data: input, source } = file
   const program = { command: process.execPath, args, input, source, seconds: PICTURE_TIME_LIMIT_SECONDS, signal: job.signal }
-  const { result } = await runProgram(program, output => records(output, () => into).next())
-  if (result.done === true) throw new Error('the decoder gave no picture')
+  const { result: isWhole } = await runProgram(program, output => readWhole(output, into))
+  if (!isWhole) throw new Error('the decoder gave no picture')
   return into
 }
 

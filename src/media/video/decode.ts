@@ -2,10 +2,10 @@ import type { RgbImage } from '../../engine/types.ts'
 import { records } from '../child.ts'
 import { checkWorkingBytes, detailOf } from '../errors.ts'
 import { CORES, type Job } from '../job.ts'
-import { VIDEO_TIME_LIMIT_SECONDS } from '../limits.ts'
+import { FFMPEG_BYTES, VIDEO_TIME_LIMIT_SECONDS } from '../limits.ts'
 import { rgbBytes } from '../resize.ts'
 import type { MediaFile } from '../types.ts'
-import { PROGRAM_BYTES, refuseDamaged, runOnVideo } from './ffmpeg.ts'
+import { refuseDamaged, runOnVideo } from './ffmpeg.ts'
 import type { VideoHeader } from './probe.ts'
 
 /** One more than the cores, since frame threads wait on each other. */
@@ -36,7 +36,7 @@ export async function decodeFrames (
   // Decoders pad their rows.
   const mostPixels = Math.max((stored.width + 128) * (stored.height + 128), LEAST_PIXEL_LIMIT)
   const frameBytes = mostPixels * (pixelFormat.includes('420') ? 2 : 4) * (/[lb]e$/.test(pixelFormat) ? 2 : 1)
-  const bytes = PROGRAM_BYTES + file.data.length + (REFERENCE_FRAMES + 2 * THREADS) * frameBytes + RGB_FRAMES * rgbBytes(header)
+  const bytes = FFMPEG_BYTES + file.data.length + (REFERENCE_FRAMES + 2 * THREADS) * frameBytes + RGB_FRAMES * rgbBytes(header)
   const filters = [
     `select='gte(pts,${lookUp(frames.map(frame => ticks[frame] as number))})'`,
     `scale=${stored.width}:${stored.height}`,

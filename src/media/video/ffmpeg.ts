@@ -7,14 +7,11 @@ import type { Readable } from 'node:stream'
 import { ProgramError, runProgram, TimeLimitError } from '../child.ts'
 import { detailOf, refuseSlow, refuseVideo, UnavailableError } from '../errors.ts'
 import type { Job } from '../job.ts'
-import { MIB } from '../limits.ts'
 import { type FormatName, formatOf } from '../signatures.ts'
 import type { MediaFile } from '../types.ts'
 
 /** Naming the container keeps ffmpeg from its playlist formats, which open other files and addresses. */
 const CONTAINERS: Partial<Record<FormatName, string>> = { 'an MP4 or MOV video': 'mov', 'a WebM video': 'matroska' }
-/** The program and its libraries, before it decodes. */
-export const PROGRAM_BYTES = 72 * MIB
 
 export function containerOf (file: MediaFile): string {
   const name = formatOf(file.data)

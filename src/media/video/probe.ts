@@ -3,10 +3,10 @@ import { createInterface } from 'node:readline'
 import type { Readable } from 'node:stream'
 import { detailOf, refuseVideo } from '../errors.ts'
 import type { Job } from '../job.ts'
-import { MAX_ASPECT_RATIO, MAX_FRAME_PIXELS, MAX_VIDEO_FRAMES, MAX_VIDEO_SECONDS, MIB, PICTURE_TIME_LIMIT_SECONDS } from '../limits.ts'
+import { FFMPEG_BYTES, MAX_ASPECT_RATIO, MAX_FRAME_PIXELS, MAX_VIDEO_FRAMES, MAX_VIDEO_SECONDS, MIB, PICTURE_TIME_LIMIT_SECONDS } from '../limits.ts'
 import { area } from '../sizing.ts'
 import type { MediaFile, Size } from '../types.ts'
-import { containerOf, PROGRAM_BYTES, refuseDamaged, runOnVideo } from './ffmpeg.ts'
+import { containerOf, refuseDamaged, runOnVideo } from './ffmpeg.ts'
 
 const ENTRIES = 'packet=pts,duration,flags:packet_side_data=side_data_type:' +
   'stream=codec_name,width,height,pix_fmt,avg_frame_rate,time_base:stream_side_data=displaymatrix:program_version=version'
@@ -75,7 +75,7 @@ function ratio (text = ''): number {
 /** Reads the file once, and decodes no more than its first frames. */
 export async function probe (file: MediaFile, job: Job): Promise<VideoHeader> {
   containerOf(file)
-  const { result: { stream, matrix, end, ...listing }, messages } = await job.withMemory(PROGRAM_BYTES + PROBE_BYTES + file.data.length, () =>
+  const { result: { stream, matrix, end, ...listing }, messages } = await job.withMemory(FFMPEG_BYTES + PROBE_BYTES + file.data.length, () =>
     runOnVideo(file, {
       command: 'ffprobe',
       before: ['-max_pixels', `${MAX_FRAME_PIXELS}`],

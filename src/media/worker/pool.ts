@@ -5,7 +5,7 @@ import { FairSemaphore } from '../../memory/fair-semaphore.ts'
 import { MODULE_EXTENSION } from '../child.ts'
 import { detailOf, outOfMemory, type Refuse, refuseSlow, saysOutOfMemory } from '../errors.ts'
 import { CORES, type Job } from '../job.ts'
-import { KEPT_HEAP_BYTES, PICTURE_TIME_LIMIT_SECONDS, WORKER_BYTES, WORKERS } from '../limits.ts'
+import { KEPT_HEAP_BYTES, PAGE_TIME_LIMIT_SECONDS, WORKER_BYTES, WORKERS } from '../limits.ts'
 import type { MediaFile } from '../types.ts'
 import type { Answer, Call, OpenFiles } from './protocol.ts'
 
@@ -75,7 +75,7 @@ async function ask (thread: Thread, { data }: MediaFile, call: Call, job: Job): 
   job.signal?.throwIfAborted()
   const waiting = new AbortController()
   const stop = (): void => waiting.abort()
-  const timer = setTimeout(stop, PICTURE_TIME_LIMIT_SECONDS * 1000)
+  const timer = setTimeout(stop, PAGE_TIME_LIMIT_SECONDS * 1000)
   job.signal?.addEventListener('abort', stop)
   try {
     thread.worker.postMessage({ ...call, data: copy }, copy === undefined ? [] : [copy.buffer])
@@ -131,7 +131,7 @@ export class FileInWorker<Format extends keyof OpenFiles> {
     }).catch((error: Error) => {
       throw saysOutOfMemory(error?.message ?? '') ? outOfMemory(file) : error
     })
-    if (answer === undefined) refuseSlow(file, PICTURE_TIME_LIMIT_SECONDS)
+    if (answer === undefined) refuseSlow(file, PAGE_TIME_LIMIT_SECONDS)
     if ('result' in answer) return answer.result
     if (answer.failure === 'outgrew') throw new HeapOutgrown()
     if (answer.failure === 'refused') return this.#refuse(file, answer.message)
