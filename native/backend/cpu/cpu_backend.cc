@@ -95,7 +95,8 @@ class CpuBackend final : public Backend {
   const WeightFormat& format_of(MatrixShape shape) const {
     if (shape.draft) return kernels_.int4;
     if (!shape.quantizable) return kernels_.plain;
-    if (!quantization_.empty()) return quantization_ == "int4" && !shape.delicate ? kernels_.int4 : kernels_.int8;
+    if (quantization_ == "int4" && !shape.delicate && !shape.head) return kernels_.int4;
+    if (!quantization_.empty()) return kernels_.int8;
     const bool large = PanelMatrix::bytes(shape, kernels_.plain) >= size_t{1} << 20;
     return (large ? packs_large_ : packs_small_) ? kernels_.packed : kernels_.plain;
   }

@@ -177,14 +177,16 @@ TEST_P(WeightFormatsTest, ARowHasTheSameBitsInAnyBatch) {
   }
 }
 
-TEST_P(WeightFormatsTest, DraftsAreInt4AndDelicateMatricesAreNot) {
-  const auto bits = [&](const BackendOptions& options, bool delicate, bool draft) {
-    const MatrixShape shape{.rows = 1024, .columns = 1024, .quantizable = true, .delicate = delicate, .draft = draft};
+TEST_P(WeightFormatsTest, OnlyADraftPutsDelicateMatricesAndTheHeadInInt4) {
+  const auto bits = [&](const BackendOptions& options, MatrixShape shape) {
+    shape.rows = shape.columns = 1024;
+    shape.quantizable = true;
     return static_cast<double>(GetParam().make(options)->matrix_bytes(shape)) * 8 / 1024 / 1024;
   };
-  EXPECT_EQ(bits(kInt4, false, false), 4.5);
-  EXPECT_EQ(bits(kInt4, true, false), 8.25);
-  for (const BackendOptions& options : {kPlain, kPacked, kInt8}) EXPECT_EQ(bits(options, true, true), 4.5);
+  EXPECT_EQ(bits(kInt4, {}), 4.5);
+  EXPECT_EQ(bits(kInt4, {.delicate = true}), 8.25);
+  EXPECT_EQ(bits(kInt4, {.head = true}), 8.25);
+  for (const auto& options : {kPlain, kPacked, kInt8}) EXPECT_EQ(bits(options, {.draft = true, .head = true}), 4.5);
 }
 
 // The rival has as many bits: each 32 weights share a scale that gives the largest the top of 16 levels.
