@@ -5,6 +5,7 @@ import { VERSION } from '../server/version.ts'
 const COMMANDS: Record<string, () => Promise<Command>> = {
   serve: async () => (await import('./serve.ts')).serveCommand(),
   ask: async () => (await import('./ask.ts')).askCommand(),
+  check: async () => (await import('./check.ts')).checkCommand(),
   pull: async () => (await import('./pull.ts')).pullCommand(),
   bench: async () => (await import('./bench.ts')).benchCommand(),
   eval: async () => (await import('./eval.ts')).evalCommand(),
