@@ -1,11 +1,13 @@
 // Builds the addon, the operation suite and the kernel timer with the compilers alone, since the host may lack CMake.
+// What an earlier part compiled is kept, unless a source or a flag has changed since.
 import { spawnSync } from 'node:child_process'
-import { existsSync, mkdirSync, readdirSync, readFileSync, realpathSync } from 'node:fs'
+import { createHash } from 'node:crypto'
+import { existsSync, mkdirSync, readdirSync, readFileSync, realpathSync, renameSync } from 'node:fs'
 import { availableParallelism } from 'node:os'
 import { delimiter, dirname, join } from 'node:path'
 import pMap from 'p-map'
 import { built, run } from './processes.mjs'
-import { filesIn, root } from './source-hash.mjs'
+import { filesIn, hashOf, root } from './source-hash.mjs'
 
 const { CXX = 'g++', CUDA_HOME = '/usr/local/cuda', PATH = '', JOBS = availableParallelism() } = process.env
 const COMMON = ['-std=c++20', '-O3', '-DNDEBUG', '-Inative']
@@ -55,33 +57,43 @@ function emulatedToolchain () {
   }
 }
 
-export async function build (step, { capability, rehearse }) {
+export async function build (step, wanted, { capability, rehearse }) {
   const cuda = rehearse ? emulatedToolchain() : realToolchain(capability)
   const host = (...flags) => [CXX, ...COMMON, ...HOST, ...flags]
   const groups = {
-    cuda: [cuda.sources, cuda.compile],
     addon: [
       readFileSync(join(root, 'native/sources.txt'), 'utf8').split('\n').filter(line => line.startsWith('native/')),
       host('-ffp-contract=off', '-Inode_modules/node-api-headers/include', '-Inode_modules/node-addon-api', '-DNAPI_VERSION=9',
-        '-DNAPI_CPP_EXCEPTIONS', '-DNODE_API_SWALLOW_UNTHROWABLE_EXCEPTIONS', '-DSWIMBIRD_WITH_CUDA')
+        '-DNAPI_CPP_EXCEPTIONS', '-DNODE_API_SWALLOW_UNTHROWABLE_EXCEPTIONS', '-DSWIMBIRD_WITH_CUDA'),
+      ['-shared', '-o', built('swimbird.node')]
     ],
     suite: [
-      [...filesIn('native/test/ops', /(?<!_cpu)\.cc$/), 'googletest/src/gtest-all.cc', 'googletest/src/gtest_main.cc'],
-      host('-O2', '-Igoogletest/include', '-Igoogletest', `-DSB_REAL_DEVICE=${!rehearse}`)
+      [...filesIn('native/test/ops', /(?<!_cpu)\.cc$/), 'native/check/oracle.cc', 'googletest/src/gtest-all.cc', 'googletest/src/gtest_main.cc'],
+      host('-O2', '-Igoogletest/include', '-Igoogletest', `-DSB_REAL_DEVICE=${!rehearse}`),
+      ['-o', built('ops_test')]
     ],
-    timer: [['scripts/gpu/kernel_times.cc'], host()]
+    timer: [['scripts/gpu/kernel_times.cc'], host(), ['-o', built('kernel_times')]]
   }
-  const objectOf = source => built(`objects/${source.replaceAll('/', '-')}.o`)
+  const sourcesHash = hashOf([...filesIn('native', /\.(h|cc|cu|cuh)$/, true), ...groups.timer[0]])
+  const jobsOf = (sources, command) => sources.map(source => {
+    const key = createHash('sha256').update([sourcesHash, source, ...command].join('\0')).digest('hex')
+    return { source, command, object: built(`objects/${key.slice(0, 16)}.o`) }
+  })
+  const backend = jobsOf(cuda.sources, cuda.compile)
+  const programs = wanted.map(name => groups[name]).map(([sources, command, output]) => ({ jobs: jobsOf(sources, command), output }))
   mkdirSync(built('objects'), { recursive: true })
-  const jobs = Object.values(groups).flatMap(([sources, command]) => sources.map(source => [...command, '-c', source, '-o', objectOf(source)]))
-  await pMap(jobs, ([command, ...args]) => run(step, command, args), { concurrency: Number(JOBS) })
+  const missing = [...backend, ...programs.flatMap(({ jobs }) => jobs)].filter(({ object }) => !existsSync(object))
+  await pMap(missing, async ({ source, command: [compiler, ...flags], object }) => {
+    await run(step, compiler, [...flags, '-c', source, '-o', `${object}.part`])
+    renameSync(`${object}.part`, object)
+  }, { concurrency: Number(JOBS) })
 
   const [linker, ...flags] = cuda.link
-  const link = (group, output, ...extra) =>
-    run(step, linker, [...flags, ...extra, ...[...groups[group][0], ...cuda.sources].map(objectOf), ...cuda.libraries, '-o', built(output)])
-  await Promise.all([link('addon', 'swimbird.node', '-shared'), link('suite', 'ops_test'), link('timer', 'kernel_times')])
+  await Promise.all(programs.map(({ jobs, output }) =>
+    run(step, linker, [...flags, ...[...jobs, ...backend].map(({ object }) => object), ...cuda.libraries, ...output])))
 
   if (rehearse) return 'with the emulated back end'
   const spills = [...step.log.join('').matchAll(/(\d+) bytes spill stores/g)].map(([, bytes]) => Number(bytes))
+  if (spills.length === 0) return 'the kernels were compiled earlier'
   return `${spills.length} kernels, of which ${spills.filter(Boolean).length} spill registers`
 }

@@ -1,9 +1,9 @@
-// Whether the back end is right on the device. The checks share the GPU, and each variant passes or fails alone.
+// Whether the back end is right on the device. Each check is a step for parts.mjs: `[name, work]`.
 import { deepStrictEqual } from 'node:assert'
 import { readFileSync } from 'node:fs'
 import { findTool } from './build.mjs'
 import { drift, forcedLogprobs, inlineImage } from './drift.mjs'
-import { built, complete, node, run, withServer } from './processes.mjs'
+import { built, CLI, complete, node, run, withServer } from './processes.mjs'
 import { Skipped } from './report.mjs'
 import { root } from './source-hash.mjs'
 
@@ -14,27 +14,39 @@ const SMALL_POOL = ['--kv-cache-tokens', '8192', '--threads', '4']
 
 const lastLines = (text, count) => text.trim().split('\n').slice(-count).join('; ')
 
-async function operations (step, filter, wrapper = []) {
+async function runSuite (step, filter, wrapper = []) {
   const [command, ...args] = [...wrapper, built('ops_test'), '--gtest_brief=1', `--gtest_filter=${filter}`]
   const [, passed] = /PASSED {2}\] (\d+)/.exec(await run(step, command, args))
   if (passed === '0') throw new Error('no test ran')
   return `${passed} tests`
 }
 
-function sanitized (step, tool, target) {
+export const operations = target => [`operations ${target}`, step => runSuite(step, `*/${target}`)]
+
+export const sanitized = (tool, target) => [`${tool} ${target}`, step => {
   const sanitizer = findTool('compute-sanitizer')
   if (!sanitizer || step.rehearse) throw new Skipped('it needs compute-sanitizer and a GPU')
   // Only our kernels are instrumented: cuBLASLt's would take most of the time.
   const flags = ['--tool', tool, '--error-exitcode', '1', '--kernel-name', 'kns=swimbird', '--report-api-errors', 'no']
-  return operations(step, `*/${target}-*FullSize*`, [sanitizer, ...flags])
-}
+  return runSuite(step, `*/${target}-*FullSize*`, [sanitizer, ...flags])
+}]
 
-function conformance (step, flags) {
-  return withServer(step, KIT_MODEL, [...SMALL_POOL, ...flags], async url =>
-    lastLines(await node(step, [`${KIT}/check.mjs`, '--url', url]), 2))
-}
+export const selfCheck = flags => [['swimbird check', ...flags].join(' '), async step => {
+  // The emulator is too slow for the 8B model's dimensions.
+  const dimensions = step.rehearse ? ['--model', KIT_MODEL] : []
+  return lastLines(await node(step, [CLI, 'check', '--device', 'cuda', ...dimensions, ...flags]), 1)
+}]
 
-async function graphAgainstEager (step) {
+export const conformance = flags => [['conformance', ...flags].join(' '), step =>
+  withServer(step, KIT_MODEL, [...SMALL_POOL, ...flags], async url => lastLines(await node(step, [`${KIT}/check.mjs`, '--url', url]), 2))]
+
+export const videoConformance = ['conformance with video', step => {
+  if (!findTool('ffmpeg')) throw new Skipped('it needs ffmpeg')
+  return withServer(step, KIT_MODEL, SMALL_POOL, async url =>
+    lastLines(await node(step, [`${KIT}/check.mjs`, '--url', url, '--kit', 'test/fixtures/video']), 2))
+}]
+
+export const graphAgainstEager = ['graph against eager', async step => {
   const inline = (key, value) => key === 'url' ? inlineImage(`${root}/${KIT}/${value}`) : value
   const cases = JSON.parse(readFileSync(`${root}/${KIT}/cases.json`, 'utf8'), inline)
   const replies = flags => withServer(step, KIT_MODEL, [...SMALL_POOL, ...flags], async url => {
@@ -47,10 +59,10 @@ async function graphAgainstEager (step) {
   })
   deepStrictEqual(await replies([]), await replies(['--cuda-tuning', 'eager']))
   return `${cases.length} replies have the same log-probabilities and latent vectors, bit for bit`
-}
+}]
 
 /** Inputs rounded as the weights are add at most as much error again, in squares: √2 times the drift. */
-async function fp8Inputs (step) {
+export const fp8Inputs = ['FP8 inputs against FP8 weights', async step => {
   const logprobs = (...flags) => withServer(step, KIT_MODEL, [...SMALL_POOL, ...flags], url => forcedLogprobs(step, url, KIT_PHOTO))
   const exact = await logprobs()
   const weights = drift(await logprobs('--quantization', 'fp8'), exact)
@@ -58,7 +70,7 @@ async function fp8Inputs (step) {
   const detail = `${weights.toFixed(3)} nats from bf16 with FP8 weights, and ${inputs.toFixed(3)} with FP8 inputs too`
   if (inputs === weights || !(inputs < 2 * weights)) throw new Error(detail)
   return detail
-}
+}]
 
 export async function requireTransformers (step) {
   await run(step, 'python3', ['-c', 'import torch, transformers']).catch(() => {
@@ -68,7 +80,7 @@ export async function requireTransformers (step) {
 
 const MIB_FOR_BOTH_MODELS = 75_000
 
-async function againstTransformers (step, model, memoryMib) {
+export const againstTransformers = ['logits against transformers', async (step, { model, memoryMib }) => {
   await requireTransformers(step)
   // The rehearsal's tiny model soon opens long spans, in which any bf16 run drifts a nat from float32.
   const steps = step.rehearse ? 4 : 16
@@ -76,19 +88,4 @@ async function againstTransformers (step, model, memoryMib) {
     'bench/compare-transformers.py', model, KIT_PHOTO, '--url', url, '--max-tokens', String(steps),
     '--device', memoryMib >= MIB_FOR_BOTH_MODELS ? 'cuda' : 'cpu'
   ]), 2))
-}
-
-/** @returns {Record<string, (step: object) => Promise<string>>} in order of importance, since few may run at once */
-export function checks ({ hopper, hasFp8, rehearse, model, memoryMib }) {
-  const kernels = ['cuda', 'packed', 'fused', ...hopper ? ['wgmma'] : [], ...hasFp8 ? ['fp8_inputs'] : []]
-  const tunings = ['fuse-norms', ...hopper ? ['wgmma', 'overlap,fuse-norms'] : []]
-  const servers = [[], ['--max-batch-tokens', '37'], ['--pack-weights'], ...tunings.map(tuning => ['--cuda-tuning', tuning])]
-  return Object.fromEntries([
-    ['logits against transformers', step => againstTransformers(step, model, memoryMib)],
-    ...[...kernels, ...hopper && !rehearse ? ['overlap'] : []].map(target => [`operations ${target}`, step => operations(step, `*/${target}`)]),
-    ...servers.map(flags => [['conformance', ...flags].join(' '), step => conformance(step, flags)]),
-    ['graph against eager', graphAgainstEager],
-    ...hasFp8 ? [['FP8 inputs against FP8 weights', fp8Inputs]] : [],
-    ...kernels.flatMap(target => ['memcheck', 'racecheck'].map(tool => [`${tool} ${target}`, step => sanitized(step, tool, target)]))
-  ])
-}
+}]

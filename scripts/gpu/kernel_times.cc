@@ -1,5 +1,5 @@
 // Times the hot kernels at the 8B model's shapes, and prints their rates as JSON.
-// Usage: kernel_times bf16|packed|fp8 TUNING full|tiny
+// Usage: kernel_times bf16|packed|fp8|int4 TUNING full|tiny
 #include <algorithm>
 #include <chrono>
 #include <iostream>
@@ -76,6 +76,7 @@ class Timer {
   }
 
   void attention(const std::string& name, HeadShape shape, int sequences, int rows, int length, bool causal) {
+    const bool decodes = causal && rows <= 8;
     length = ceil_div(length, shrink_), rows = ceil_div(rows, shrink_);
     const int pages_each = ceil_div(length, kPageTokens), pages = sequences * pages_each;
     std::vector<int32_t> table(pages);
@@ -84,14 +85,13 @@ class Timer {
     for (int i = 0; i < sequences; ++i) runs.push_back({i * rows, rows, length, i * pages_each});
     const size_t cache_bytes = pages * backend_->kv_page_bytes(shape);
     const size_t values = static_cast<size_t>(sequences) * rows * shape.heads * shape.size;
-    const bool decodes = causal && rows == 1;
     std::vector<Bf16*> layers(decodes && shrink_ == 1 ? 36 : 1);
     for (Bf16*& layer : layers) layer = filled(cache_bytes / sizeof(Bf16));
     Attention op{filled(values),
                  {nullptr, pages, shape},
                  uploaded(runs),
                  sequences,
-                 decodes ? sequences : 0,
+                 rows == 1 && causal ? sequences : 0,
                  sequences * rows,
                  rows,
                  causal ? uploaded(table) : nullptr,
@@ -185,7 +185,7 @@ class Timer {
 
 void time_kernels(const std::string& format, const std::string& tuning, bool tiny) {
   Timer timer({.threads = 16,
-               .quantization = format == "fp8" ? format : "",
+               .quantization = format == "fp8" || format == "int4" ? format : "",
                .pack_weights = format == "packed",
                .tuning = tuning},
               tiny ? 64 : 1);
@@ -204,6 +204,7 @@ void time_kernels(const std::string& format, const std::string& tuning, bool tin
     timer.attention("prefill attention, 12544", kDecoderHeads, 1, 4096, 12544, true);
     timer.attention("decode attention, 1 x 1000", kDecoderHeads, 1, 1, 1000, true);
     timer.attention("decode attention, 1 x 12544", kDecoderHeads, 1, 1, 12544, true);
+    timer.attention("five rows' attention, 1 x 12544", kDecoderHeads, 1, 5, 12544, true);
     timer.attention("decode attention, 16 x 2100", kDecoderHeads, 16, 1, 2100, true);
     timer.sample("greedy", {});
     timer.sample("top-k 20, top-p 0.8", {.temperature = 0.7f, .top_p = 0.8f, .top_k = 20});
@@ -216,7 +217,7 @@ void time_kernels(const std::string& format, const std::string& tuning, bool tin
 }  // namespace swimbird
 
 int main(int count, char** arguments) try {
-  if (count != 4) throw std::invalid_argument("Usage: kernel_times bf16|packed|fp8 TUNING full|tiny");
+  if (count != 4) throw std::invalid_argument("Usage: kernel_times bf16|packed|fp8|int4 TUNING full|tiny");
   swimbird::time_kernels(arguments[1], arguments[2], std::string(arguments[3]) == "tiny");
 } catch (const std::exception& error) {
   std::cerr << error.what() << '\n';

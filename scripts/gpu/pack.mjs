@@ -6,9 +6,9 @@ import { tmpdir } from 'node:os'
 import { basename, dirname, join, resolve } from 'node:path'
 import { root, sourceHash } from './source-hash.mjs'
 
-const LARGEST_MIB = 60
+const LARGEST_MIB = 50
 const NAME = 'swimbird-gpu'
-const PROJECT = ['package.json', 'native', 'bench', 'scripts/gpu', 'test/fixtures/conformance']
+const PROJECT = ['package.json', 'native', 'bench', 'scripts/gpu', 'test/fixtures/conformance', 'test/fixtures/video']
 const { GOOGLETEST_SOURCE = '/usr/src/googletest' } = process.env
 const archive = resolve(process.argv[2] ?? join(root, `build/${NAME}.tar.xz`))
 

@@ -1,15 +1,20 @@
 // Builds, checks and times the CUDA back end in an unpacked archive, and writes a report. See docs/gpu.md.
 import { spawnSync } from 'node:child_process'
+import { existsSync, renameSync } from 'node:fs'
 import { availableParallelism } from 'node:os'
 import { resolve } from 'node:path'
-import { InvalidArgumentError, program } from 'commander'
+import { Argument, InvalidArgumentError, program } from 'commander'
 import pMap from 'p-map'
 import { build, findTool } from './build.mjs'
-import { checks, KIT_MODEL } from './checks.mjs'
+import { KIT_MODEL } from './checks.mjs'
+import { parts } from './parts.mjs'
 import { built, node } from './processes.mjs'
 import { Report } from './report.mjs'
 import { sourceHash } from './source-hash.mjs'
-import { FIGURES, timings } from './timings.mjs'
+import { FIGURES } from './timings.mjs'
+
+// With unpacking and the report, that is under nine minutes.
+const USUAL_SECONDS = 525
 
 function seconds (text) {
   if (!/^[1-9]\d{0,4}$/.test(text)) throw new InvalidArgumentError('Give a whole number from 1 to 99999.')
@@ -25,14 +30,15 @@ function pattern (text) {
 }
 
 const options = program.name('run.sh')
-  .option('--out <dir>', 'where the report goes', 'gpu-report')
+  .addArgument(new Argument('[part]', 'which to run').choices(Object.keys(parts({}))).default('first'))
+  .option('--out <dir>', 'where the reports go, each in a folder named after its part', 'gpu-report')
   .option('--model <dir>', 'time this checkpoint (default: the 8B shape with random weights, 18 GB on disk)')
   .option('--only <pattern>', 'run only the checks and timings whose names match', pattern)
-  .option('--seconds <n>', 'the time limit of the whole run', seconds, 570)
-  .option('--no-build', 'use what an earlier run built')
+  .option('--seconds <n>', 'the time limit of the whole run', seconds, USUAL_SECONDS)
   .option('--rehearse', 'try the harness without a GPU, on the emulated back end and a tiny model', false)
   .parse().opts()
 const { rehearse, only } = options
+const [partName] = program.processedArgs
 
 function ask (command, ...args) {
   const { status, stdout } = spawnSync(command, args, { encoding: 'utf8' })
@@ -43,12 +49,13 @@ const visible = process.env.CUDA_VISIBLE_DEVICES?.split(',')[0] ?? '0'
 const query = ['--query-gpu=name,compute_cap,driver_version,memory.total', '--format=csv,noheader,nounits', `--id=${visible}`]
 const [card, capability = '9.0', driver = 'none', memory = 0] = rehearse ? ['emulated'] : ask('nvidia-smi', ...query).split(', ')
 const model = options.model ? resolve(options.model) : rehearse ? KIT_MODEL : built('model-8b')
-const setting = { capability, hopper: capability === '9.0', hasFp8: Number(capability) >= 8.9, rehearse, model, memoryMib: Number(memory) }
+const setting = { capability, rehearse, model, memoryMib: Number(memory) }
 
 const ending = new AbortController()
 setTimeout(() => ending.abort(), options.seconds * 1000).unref()
 for (const signal of ['SIGINT', 'SIGTERM', 'SIGHUP']) process.on(signal, () => ending.abort())
 const facts = {
+  part: partName,
   date: new Date().toISOString(),
   cuda_sources_sha256: sourceHash(),
   card: card || 'none',
@@ -58,24 +65,31 @@ const facts = {
   model: options.model ?? (rehearse ? 'the conformance checkpoint' : 'the 8B shape, random weights'),
   ...only && { only: only.source }
 }
-const report = new Report({ folder: resolve(options.out), facts, figures: FIGURES, signal: ending.signal, rehearse })
+const report = new Report({ folder: resolve(options.out, partName), facts, figures: FIGURES, signal: ending.signal, rehearse })
 
-/** Each step may take `share` of the whole time, so that one that hangs does not cost the rest. */
-async function runSteps (steps, share, concurrency) {
-  const results = await pMap(steps, ([name, work]) => report.step(name, options.seconds * share, work), { concurrency })
+async function runSteps (steps, seconds, concurrency) {
+  const results = await pMap(steps, ([name, work]) => report.step(name, seconds, step => work(step, setting)), { concurrency })
   return results.every(Boolean)
 }
 
-const preparation = {
-  ...options.build && { build: step => build(step, setting) },
-  ...!card && { 'find a GPU': () => Promise.reject(new Error('nvidia-smi shows none. --rehearse runs without one')) },
-  ...card && options.build && model === built('model-8b') && { 'write the model': step => node(step, ['bench/make-checkpoint.mjs', '8b', model]) }
+/** Under another name until it is whole, so that a run cut short leaves nothing for the next to trust. */
+async function writeModel (step) {
+  await node(step, ['bench/make-checkpoint.mjs', '8b', `${model}.part`])
+  renameSync(`${model}.part`, model)
 }
-const chosen = steps => Object.entries(steps).filter(([name]) => only?.test(name) ?? true)
-if (await runSteps(Object.entries(preparation), 1, Infinity)) {
-  // Each check is a process or two that is mostly busy on the host.
-  await runSteps(chosen(checks(setting)), 0.3, rehearse ? 1 : facts.cores + 1)
-  await runSteps(chosen(timings(setting)), 0.2, 1)
+
+const { builds, stages } = parts(setting)[partName]
+const preparation = {
+  build: step => build(step, builds.filter(name => name !== 'model'), setting),
+  ...!card && { 'find a GPU': () => Promise.reject(new Error('nvidia-smi shows none. --rehearse runs without one')) },
+  ...card && builds.includes('model') && model === built('model-8b') && !existsSync(model) && { 'write the model': writeModel }
+}
+if (await runSteps(Object.entries(preparation), options.seconds, Infinity)) {
+  for (const { together, seconds, steps } of stages) {
+    // A check is a process or two that is mostly busy on the host.
+    const concurrency = together && !rehearse ? facts.cores + 1 : 1
+    await runSteps(steps.filter(([name]) => only?.test(name) ?? true), seconds * Math.max(1, options.seconds / USUAL_SECONDS), concurrency)
+  }
 }
 console.log(`\n${report.markdown()}\nWritten to ${report.folder}`)
 process.exitCode = report.passed ? 0 : 1

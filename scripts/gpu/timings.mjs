@@ -1,4 +1,4 @@
-// How fast it is, through HTTP with `swimbird bench`. Each variant has the GPU to itself.
+// How fast it is, through HTTP with `swimbird bench`. Each timing is a step for parts.mjs: `[name, work]`.
 import { readFileSync } from 'node:fs'
 import { join } from 'node:path'
 import { KIT_PHOTO, requireTransformers } from './checks.mjs'
@@ -80,52 +80,31 @@ export const FIGURES = {
   drift: { title: 'Drift from the default (nats)' }
 }
 
-/** @returns {Record<string, (step: object) => Promise<string | void>>} in order of importance, since time may run out */
-export function timings ({ hopper, hasFp8, rehearse, model }) {
-  const work = { ...rehearse ? REHEARSAL : FULL_SIZE, model }
-  let reference
-  const server = (flags, names, mostDrift = ROUNDING_DRIFT) => [['time', ...flags.length ? flags : ['default']].join(' '), step =>
-    withServer(step, model, flags, async (url, { weightBytes, scratchBytes }) => {
-      step.figures.memory_gb = (weightBytes + scratchBytes) / 1e9
-      const logprobs = await forcedLogprobs(step, url, KIT_PHOTO)
-      if (flags.length === 0) reference = logprobs
-      else if (reference) step.figures.drift = drift(logprobs, reference)
-      for (const name of names) step.figures[name] = await FIGURES[name].measure(step, url, work)
-      if ('drift' in step.figures && !(step.figures.drift <= mostDrift)) throw new Error(`it drifts by more than ${mostDrift} nats`)
-    })]
-  const kernels = (format, tuning) => [`kernels ${format} ${tuning}`.trim(), async step => {
-    step.kernels = JSON.parse(await run(step, built('kernel_times'), [format, tuning, rehearse ? 'tiny' : 'full']))
-  }]
-  const pictures = async step => { step.kernels = JSON.parse(await node(step, ['scripts/gpu/picture-times.mjs'])) }
-  const transformers = async step => {
-    await requireTransformers(step)
-    const args = ['scripts/gpu/time_transformers.py', model, rehearse ? 'cpu' : 'cuda', work.photo, work.largest]
-    Object.assign(step, JSON.parse(await run(step, 'python3', args)))
-  }
-  const all = Object.keys(FIGURES).filter(name => FIGURES[name].measure)
-  const steps = ['step_ms', 'step_of_8_ms']
-  const overall = [...steps, 'photo_ms', 'requests_per_s']
-  const when = (holds, ...entries) => holds ? entries : []
-  // All that the card has comes first, and then fewer variants at a time, to show which of them paid.
-  const best = hopper ? 'overlap,wgmma,fuse-norms' : 'fuse-norms'
-  const fp8 = (tuning, names) => server(['--quantization', 'fp8', '--cuda-tuning', tuning], names, Infinity)
-  return Object.fromEntries([
-    server([], all),
-    server(['--cuda-tuning', best], all),
-    server(['--pack-weights', '--cuda-tuning', best], overall),
-    ...when(hasFp8, fp8(`${best},fp8-inputs`, overall)),
-    kernels('bf16', ''),
-    kernels('bf16', best),
-    ['time transformers', transformers],
-    ['time pictures on the host', pictures],
-    // Overlap changes no arithmetic, so any drift is a race.
-    ...when(hopper, server(['--cuda-tuning', 'overlap'], steps, 0)),
-    server(['--cuda-tuning', 'fuse-norms'], steps),
-    fp8(best, overall),
-    kernels('packed', best),
-    ...when(hasFp8, kernels('fp8', `${best},fp8-inputs`)),
-    kernels('fp8', best),
-    kernels('bf16', 'small-rows=0'),
-    server(['--cuda-tuning', 'eager'], steps, 0)
-  ])
-}
+export const EVERYTHING = Object.keys(FIGURES).filter(name => FIGURES[name].measure)
+export const STEPS = ['step_ms', 'step_of_8_ms']
+export const OVERALL = [...STEPS, 'photo_ms', 'requests_per_s']
+
+const workOf = ({ rehearse, model }) => ({ ...rehearse ? REHEARSAL : FULL_SIZE, model })
+
+/** The default's log-probabilities, once it has been timed. */
+let reference
+
+export const timeServer = (flags, names, mostDrift = ROUNDING_DRIFT) => [`time ${flags.join(' ') || 'default'}`, (step, setting) =>
+  withServer(step, setting.model, flags, async (url, { weightBytes, scratchBytes }) => {
+    step.figures.memory_gb = (weightBytes + scratchBytes) / 1e9
+    const logprobs = await forcedLogprobs(step, url, KIT_PHOTO)
+    if (flags.length === 0) reference = logprobs
+    else if (reference) step.figures.drift = drift(logprobs, reference)
+    for (const name of names) step.figures[name] = await FIGURES[name].measure(step, url, workOf(setting))
+    if ('drift' in step.figures && !(step.figures.drift <= mostDrift)) throw new Error(`it drifts by more than ${mostDrift} nats`)
+  })]
+
+export const timeKernels = (format, ...tuning) => [`kernels ${format} ${tuning}`.trim(), async step => {
+  step.kernels = JSON.parse(await run(step, built('kernel_times'), [format, tuning.join(','), step.rehearse ? 'tiny' : 'full']))
+}]
+
+export const timeTransformers = ['time transformers', async (step, setting) => {
+  await requireTransformers(step)
+  const { model, photo, largest } = workOf(setting)
+  Object.assign(step, JSON.parse(await run(step, 'python3', ['scripts/gpu/time_transformers.py', model, step.rehearse ? 'cpu' : 'cuda', photo, largest])))
+}]
