@@ -41,6 +41,7 @@ case $1 in
     configure -DSWIMBIRD_CUDA=ON -DCMAKE_CUDA_COMPILER="$CUDA_HOME/bin/nvcc" -DCMAKE_JS_INC="$headers"
     build swimbird cpu_kernels
     SWIMBIRD_ADDON=$out/swimbird.node node dist/cli/main.js ask --model demo 'What is 12 plus 30?'
+    SWIMBIRD_ADDON=$out/swimbird.node node dist/cli/main.js check --model demo
     ;;
   gyp)
     # In a copy, because node-gyp always writes to build/. CMake is hidden, as on the hosts that this is for.
