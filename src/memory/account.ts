@@ -1,3 +1,6 @@
+/** The most that one request may `grow` by. */
+export const MAX_REPLY_BYTES = 512 * 2 ** 20
+
 /** One request's share of a memory budget. What it has not given back by its end is freed then. */
 export interface Account {
   /** Holds memory that the request is about to take. Throws if there is no room, and the request is refused. */

@@ -5,9 +5,11 @@
 //   overdraft  When the pool is full, replies pause, but one at a time may finish in here and so free its share.
 //   loans      Working memory. It comes back without waiting for the other parts, so waiting for it cannot deadlock.
 import { getHeapStatistics } from 'node:v8'
+import { MAX_REPLY_BYTES } from './account.ts'
 import { FairSemaphore } from './fair-semaphore.ts'
 
-const PARTS = { pool: 10 / 16, overdraft: 2 / 16, smallLoans: 1 / 16, largeLoans: 3 / 16 }
+/** Shares of the budget. The overdraft needs no more than one reply, and the pool has the rest. */
+export const PARTS = { overdraft: 1 / 4, smallLoans: 1 / 16, largeLoans: 3 / 16 }
 /** Up to this size a share may fill the pool. Each doubling beyond it must leave another step free. */
 const SMALL_BYTES = 2 ** 16
 const HEADROOM_STEP = 1 / 80
@@ -41,8 +43,9 @@ export class Budget {
 
   constructor (capacity: number, heapLimit = getHeapStatistics().heap_size_limit) {
     this.capacity = capacity
-    this.heapPrice = Math.max(1, capacity * (PARTS.pool + PARTS.overdraft) / (heapLimit * USABLE_HEAP))
-    this.#pool = capacity * PARTS.pool
+    const keepable = capacity * (1 - PARTS.smallLoans - PARTS.largeLoans)
+    this.heapPrice = Math.max(1, keepable / (heapLimit * USABLE_HEAP))
+    this.#pool = keepable - Math.min(capacity * PARTS.overdraft, MAX_REPLY_BYTES * this.heapPrice)
     this.#smallLoans = new FairSemaphore(capacity * PARTS.smallLoans)
     this.#largeLoans = new FairSemaphore(capacity * PARTS.largeLoans)
   }

@@ -14,13 +14,14 @@ const EARNEST_BYTES = 32768
 const BELIEVED_MILLISECONDS = 5000
 /** A waiting request that is more than this many times another's size does not count against that one. */
 const RIVAL_RATIO = 2
+const RECHECK_RATIO = 1.25
 
 export class Admission {
   readonly limits: Limits
   readonly budget: Budget
   readonly open = new Set<Ticket>()
-  /** Those that have arrived and await their first step, oldest first. */
-  readonly waiting = new Set<Ticket>()
+  /** Those that have arrived and await their first step, oldest first, each with its size when last checked. */
+  readonly waiting = new Map<Ticket, number>()
   readonly running = new Set<Ticket>()
   #refusal: ApiError | undefined
 
@@ -44,14 +45,13 @@ export class Admission {
     return ticket
   }
 
-  /** A request's size comes out bit by bit, so this is asked again each time that it grows. */
   checkQueue (ticket: Ticket, size: number): void {
     const { maxQueue } = this.limits
     if (this.waiting.size < maxQueue) return
     let rivals = 0
-    for (const earlier of this.waiting) {
+    for (const [earlier, earlierSize] of this.waiting) {
       if (earlier === ticket) return
-      if (earlier.size <= RIVAL_RATIO * size && ++rivals >= maxQueue) throw errors.queueFull(maxQueue)
+      if (earlierSize <= RIVAL_RATIO * size && ++rivals >= maxQueue) throw errors.queueFull(maxQueue)
     }
   }
 
@@ -109,7 +109,8 @@ export class Ticket implements Account {
     this.signal.throwIfAborted()
     if (this.#isClosed) return
     const size = this.size + bytes
-    if (this.#admission.waiting.has(this)) this.#admission.checkQueue(this, size)
+    // A request's size comes out bit by bit, so its place in the queue is judged again as it grows.
+    if (size > RECHECK_RATIO * (this.#admission.waiting.get(this) ?? Infinity)) this.#wait(size)
     if (!this.#budget.hasRoom(this.#share, bytes, size)) throw errors.budgetFull(this.#budget.capacity)
     this.#budget.hold(this.#share, Math.ceil(bytes))
   }
@@ -129,8 +130,7 @@ export class Ticket implements Account {
 
   enqueue (): void {
     this.signal.throwIfAborted()
-    this.#admission.checkQueue(this, this.size)
-    if (!this.#isClosed) this.#admission.waiting.add(this)
+    if (!this.#isClosed) this.#wait(this.size)
   }
 
   start (): void {
@@ -144,6 +144,11 @@ export class Ticket implements Account {
     for (const tickets of [open, waiting, running]) tickets.delete(this)
     if (reason) this.#controller.abort(reason)
     this.#budget.release(this.#share)
+  }
+
+  #wait (size: number): void {
+    this.#admission.checkQueue(this, size)
+    this.#admission.waiting.set(this, size)
   }
 
   get #bytesToCome (): number {

@@ -12,9 +12,11 @@ export class ApiError extends Error {
   readonly param: string | undefined
 
   constructor (status: number, code: string, message: string, param?: string) {
+    // A stack would keep a refused upload's buffers alive, and is the dearest part of a 429.
+    const { stackTraceLimit } = Error
+    Error.stackTraceLimit = 0
     super(message)
-    // A captured stack would keep a refused upload's buffers alive.
-    this.stack = message
+    Error.stackTraceLimit = stackTraceLimit
     this.status = status
     this.code = code
     this.param = param

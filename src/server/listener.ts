@@ -3,6 +3,7 @@ import { lookup } from 'node:dns/promises'
 import { once } from 'node:events'
 import { type AddressInfo, createServer, isIPv6, Server } from 'node:net'
 import { setTimeout as sleep } from 'node:timers/promises'
+import { acceptBacklog } from './accept-backlog.ts'
 import type { App } from './app.ts'
 import { errors } from './errors.ts'
 import { onClose } from './exchange.ts'
@@ -67,6 +68,7 @@ export async function listen ({ fastify, health, admission }: App, host: string,
       lastActive = performance.now()
     })
   })
+  acceptBacklog(server)
   await fastify.ready()
   await once(server.listen({ host, port, backlog: BACKLOG }), 'listening')
 

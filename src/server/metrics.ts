@@ -34,6 +34,9 @@ export class Metrics {
   readonly #duration = this.#histogram('request_duration_seconds', 'From the headers to the last step.')
   readonly #generatedTokens = this.#counter('generation_tokens_total', 'Steps generated, of any kind.')
   readonly #latentTokens = this.#counter('latent_tokens_total', 'Latent steps generated.')
+  readonly #queueTime = this.#histogram('request_queue_time_seconds', 'Waiting in the engine for a slot and KV pages.')
+  readonly #encoderTime = this.#histogram('request_encoder_time_seconds', 'From then until the pictures are encoded.')
+  readonly #prefillTime = this.#histogram('request_prefill_time_seconds', 'From then until the first step.')
   readonly #decodeTime = this.#histogram('request_decode_time_seconds', 'From the first step to the last.')
   readonly #promptLength = this.#histogram('request_prompt_tokens', 'Tokens in a prompt, pictures included.', TOKENS)
   readonly #replyLength = this.#histogram('request_generation_tokens', 'Steps in a finished choice.', TOKENS)
@@ -109,8 +112,12 @@ export class Metrics {
     return this.#registry.metrics()
   }
 
-  #countStart ({ prompt }: Generation): void {
+  #countStart ({ prompt, timing }: Generation): void {
     this.#promptLength.observe(prompt.tokenIds.length)
+    if (timing === undefined) return
+    this.#queueTime.observe(timing.queueSeconds)
+    this.#encoderTime.observe(timing.encoderSeconds)
+    this.#prefillTime.observe(timing.prefillSeconds)
   }
 
   #countChoice (choice: Choice): void {

@@ -1,41 +1,48 @@
-// Left alone, Node reads megabytes from every busy socket in each turn of the event loop, and accepts one new
-// connection a turn. A few hundred uploads then keep /health and running streams waiting for many seconds.
-// So once a turn has read its share, streams are paused, and later resumed a few at a time, in order.
+// Left alone, Node reads megabytes from every busy socket in each turn of the event loop. A few hundred uploads then
+// keep /health and running streams waiting for many seconds. So once a turn has read its share, streams are paused,
+// and later resumed in order. Sizes queue apart, so that a photo does not wait behind a crowd of far larger uploads.
+import type { IncomingHttpHeaders } from 'node:http'
 import type { Readable } from 'node:stream'
 
 const BYTES_PER_TURN = 1 << 18
-const STREAMS_PER_TURN = 2
-/** Ordinary requests fit in this, and never wait behind uploads. */
+/** Ordinary requests fit in this, and never wait. */
 const FREE_BYTES = 1 << 17
 
-// There is one event loop, however many servers share it.
-const paused = new Set<Readable>()
-let bytesThisTurn = 0
-let isScheduled = false
+class Lane {
+  readonly mostBytes: number
+  readonly #paused = new Set<Readable>()
+  #resumed: Readable | undefined
+  #bytesThisTurn = 0
+  #nextTurn: NodeJS.Immediate | undefined
 
-function schedule (): void {
-  if (isScheduled) return
-  isScheduled = true
-  setImmediate(nextTurn)
-}
+  constructor (mostBytes: number) {
+    this.mostBytes = mostBytes
+  }
 
-function nextTurn (): void {
-  isScheduled = false
-  bytesThisTurn = 0
-  let resumed = 0
-  for (const stream of paused) {
-    if (++resumed > STREAMS_PER_TURN) return schedule()
-    paused.delete(stream)
-    stream.resume()
+  count (stream: Readable, bytes: number): void {
+    this.#bytesThisTurn += bytes
+    const othersWait = this.#paused.size > 0 && stream !== this.#resumed
+    if (othersWait || this.#bytesThisTurn >= BYTES_PER_TURN) this.#paused.add(stream.pause())
+    this.#nextTurn ??= setImmediate(this.#beginTurn)
+  }
+
+  readonly #beginTurn = (): void => {
+    this.#bytesThisTurn = 0
+    ;[this.#resumed] = this.#paused
+    if (this.#resumed) this.#paused.delete(this.#resumed.resume())
+    this.#nextTurn = this.#paused.size > 0 ? setImmediate(this.#beginTurn) : undefined
   }
 }
 
+// There is one event loop, however many servers share it.
+const LANES = [1 << 20, 1 << 22, 1 << 24, Infinity].map(mostBytes => new Lane(mostBytes))
+
 /** Starts the stream flowing, at a pace that it shares with all others. */
-export function pace (stream: Readable): void {
+export function pace (stream: Readable & { headers?: IncomingHttpHeaders }): void {
+  const declaredBytes = Number(stream.headers?.['content-length'] ?? 0)
   let bytes = 0
   stream.on('data', ({ length }: Buffer) => {
-    if ((bytes += length) <= FREE_BYTES) return
-    schedule()
-    if ((bytesThisTurn += length) > BYTES_PER_TURN || paused.size > 0) paused.add(stream.pause())
+    const size = Math.max(declaredBytes, bytes += length)
+    if (size > FREE_BYTES) LANES.find(lane => size <= lane.mostBytes)?.count(stream, length)
   })
 }

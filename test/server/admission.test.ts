@@ -1,6 +1,7 @@
 import { setImmediate } from 'node:timers/promises'
 import fc from 'fast-check'
 import t from 'tap'
+import { MAX_REPLY_BYTES } from '../../src/memory/account.ts'
 import { Budget } from '../../src/memory/budget.ts'
 import { Admission } from '../../src/server/admission.ts'
 import { errors } from '../../src/server/errors.ts'
@@ -31,7 +32,7 @@ function flood (admission, bytes) {
 }
 
 t.test('an upload holds room by sending, not by declaring', async t => {
-  const admission = new Admission(DEFAULT_SETTINGS, new Budget(160 * MIB))
+  const admission = new Admission(DEFAULT_SETTINGS, new Budget(200 * MIB))
   const upload = admission.admit(70 * MIB)
   upload.receive(100)
   admission.admit(50 * MIB).close()
@@ -54,7 +55,7 @@ t.test('no mix of floods shuts out a request of a quarter their size, by bytes o
     const admission = create({ maxQueue })
     for (const bytes of floods) flood(admission, bytes)
     const bystander = queue(admission, Math.min(4 * MIB, Math.min(...floods) / 4))
-    return bystander !== undefined && bystander.grow(50_000) === undefined && admission.budget.used <= CAPACITY * 10 / 16
+    return bystander !== undefined && bystander.grow(50_000) === undefined && admission.budget.used <= CAPACITY / 2
   }), { seed: 1, numRuns: 40 })
   t.equal(flood(create({ maxQueue: 7 }), MIB).length, 7, 'and equals are held to the count')
 })
@@ -84,7 +85,7 @@ t.test('any mix of reserving, borrowing, growing and leaving ends, within the bu
   const job = fc.record({
     reserved: fc.nat(120).map(mib => mib * MIB),
     loans: fc.array(fc.nat(384).map(mib => mib * MIB), { maxLength: 3 }),
-    steps: fc.nat(256 * MIB / STEP),
+    steps: fc.nat(MAX_REPLY_BYTES / STEP),
     leavesAfter: fc.option(fc.nat(100), { freq: 2 })
   })
   let pauses = 0

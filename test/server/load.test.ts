@@ -44,15 +44,22 @@ function hold (url, body) {
   return { response, leave: () => client.abort() }
 }
 
+/** The model, with its requests kept from their first step until `open` is called. */
+function gatedModel () {
+  let open
+  const gate = new Promise(resolve => { open = resolve })
+  const generate = (input, options) => gate.then(() => model.generate(input, options))
+  return { open, gated: Object.assign(Object.create(model), { generate }) }
+}
+
 t.test('a full queue answers 429, and loses none of those in it', async t => {
-  const { url } = await serve(t, { maxQueue: 2 })
-  const running = hold(url, endless({ n: 2 }))
-  await untilMetric(url, 'requests_running', 1)
+  const { gated, open } = gatedModel()
+  const { url } = await serve(t, { maxQueue: 2 }, gated)
   const queued = [post(url, ask()), post(url, ask())]
   await untilMetric(url, 'requests_waiting', 2)
   const { status, headers, body } = await post(url, ask('a', [], { stream: true }))
   t.same([status, headers.get('retry-after'), body.error.code], [429, '1', 'queue_full'])
-  running.leave()
+  open()
   t.same(
     (await Promise.all(queued)).map(reply => reply.status),
     [200, 200]
@@ -138,7 +145,7 @@ t.test('sizes', async t => {
   const { url } = await serve(t, {
     maxBodyBytes: 2 * MIB,
     maxTextBytes: MIB,
-    maxQueueBytes: 5.25 * MIB
+    maxQueueBytes: 6.5625 * MIB
   })
   const tooLarge = { status: 413, body: { error: { code: 'request_too_large', message: /2 MiB/ } } }
   const large = JSON.stringify(ask('a', [dataUrl(Buffer.alloc(12 * MIB))]))
@@ -191,7 +198,8 @@ t.test('uploads take a small share of each turn of the event loop, which leaves 
     await setImmediate()
     most = Math.max(most, app.admission.budget.used - seen)
   }
-  t.ok(most < MIB + uploads.length * REQUEST_BYTES, `at most ${most} bytes in a turn`)
+  // Each may read one chunk before it is first paused.
+  t.ok(most < MIB / 2 + uploads.length * (REQUEST_BYTES + 65536), `at most ${most} bytes in a turn`)
   for (const upload of uploads) upload.destroy()
   await untilIdle(url)
 })
@@ -248,11 +256,10 @@ for (const fault of ['died', 'stalled']) {
 }
 
 t.test('a drain serves what is open or already connected', async t => {
-  const { url, drain } = await serveModel(model)
+  const { gated, open } = gatedModel()
+  const { url, drain } = await serveModel(gated)
   const agent = new Agent({ keepAlive: true })
   await rawRequest(`${url}/health`, { agent })
-  const blocker = hold(url, endless({ n: 2 }))
-  await untilMetric(url, 'requests_running', 1)
   const queued = post(url, ask())
   await untilMetric(url, 'requests_waiting', 1)
 
@@ -266,7 +273,7 @@ t.test('a drain serves what is open or already connected', async t => {
     )
   )
   const keptAlive = rawRequest(url + CHAT, { agent, method: 'POST' }, JSON.stringify(ask()))
-  blocker.leave()
+  open()
   t.equal((await queued).status, 200)
   t.match(await keptAlive, { status: 200, headers: { connection: 'close' } })
   await drained
@@ -300,4 +307,15 @@ t.test("a lack of memory or of files is the host's fault, and is named", async t
     const { url } = await serve(t, {}, Object.assign(Object.create(model), { generate }))
     t.match(await post(url, ask()), { status: 503, body: { error: { code } } })
   }
+})
+
+t.test('a burst of connections is accepted many to a turn of the event loop, and served', async t => {
+  const { url, app } = await serve(t)
+  let accepted = 0
+  app.fastify.server.on('connection', () => accepted++)
+  const replies = Array.from({ length: 100 }, () => rawRequest(`${url}/health`, {}))
+  const seen = new Set()
+  while (!seen.add(accepted).has(replies.length)) await setImmediate()
+  t.ok(seen.size < 20, `in ${seen.size} turns`)
+  t.ok((await Promise.all(replies)).every(reply => reply.status === 200))
 })
