@@ -2,8 +2,9 @@ import { readFile } from 'node:fs/promises'
 import { join } from 'node:path'
 import type { Model } from '../chat/types.ts'
 import { DEMO_ID } from '../checkpoint/resolve.ts'
-import type { Sample } from '../server/playground/samples.ts'
 import { DEFAULT_MODEL } from './model-options.ts'
+
+interface Sample { image?: string, question: string, answer: string, mode: string }
 
 const shellQuote = (text: string): string => `'${text.replaceAll('\'', '\'\\\'\'')}'`
 
@@ -33,11 +34,11 @@ async function demoNotice (folder: string, url: string, needsKey: boolean): Prom
 }
 
 /** What a person at the terminal needs to know. The log has the same facts for machines. */
-export async function banner (model: Model, url: string, needsKey: boolean): Promise<string> {
+export async function banner (model: Model, servedName: string, url: string, needsKey: boolean): Promise<string> {
   const { device, name, maxModelLen, cudaUnavailable } = model.engine.info
   return [
     '',
-    `Serving ${model.id} on ${device} (${name}), with a context of ${maxModelLen} tokens.`,
+    `Serving ${servedName} on ${device} (${name}), with a context of ${maxModelLen} tokens.`,
     ...(cudaUnavailable === undefined ? [] : [`CUDA is not in use: ${cudaUnavailable}`]),
     `  Playground: ${url}/`,
     `  OpenAI API: ${url}/v1`,

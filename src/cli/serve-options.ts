@@ -8,6 +8,9 @@ import { numberWhere, wholeNumber } from './workflow-options.ts'
 export interface ServeFlags extends ModelFlags {
   host: string
   port: number
+  servedModelName?: string[]
+  defaultRequest?: Record<string, unknown>
+  maxPixels?: number
   apiKey?: string[]
   allowUnauthenticated?: boolean
   corsOrigin?: string[]
@@ -75,6 +78,14 @@ function networks (text: string, earlier?: string[]): string[] {
   return /^(0|false|no|off)$/i.test(text) ? [] : list(network)(text, earlier)
 }
 
+function jsonObject (text: string): Record<string, unknown> {
+  try {
+    const value = JSON.parse(text)
+    if (Object.getPrototypeOf(value) === Object.prototype) return value
+  } catch {}
+  throw new InvalidArgumentError('Expected a JSON object, such as \'{"temperature": 0}\'.')
+}
+
 export function addServeOptions (command: Command): Command {
   const option = <T>(
     flags: string,
@@ -86,6 +97,9 @@ export function addServeOptions (command: Command): Command {
   const options = [
     option('--host <address>', 'where to listen', address, '127.0.0.1'),
     option('--port <n>', '0 picks a free one', wholeNumber(0, 65535), 8000),
+    option('--served-model-name <names...>', 'the id that clients see, and aliases; any other name gets a 404', list()),
+    option('--default-request <json>', 'values for the request fields that a caller leaves out', jsonObject),
+    option('--max-pixels <n>', 'a ceiling on each resized picture, which no request can raise', wholeNumber(1)),
     option('--api-key <keys>', 'require one of these keys; each has its own caches', list()),
     new Option('--allow-unauthenticated', 'listen beyond loopback without a key'),
     option('--cors-origin <origins>', 'let web pages on these origins use the server', list(origin)),
@@ -124,6 +138,9 @@ export function addServeOptions (command: Command): Command {
 
 export function serverSettings (flags: ServeFlags): Partial<ServerSettings> {
   return {
+    servedNames: flags.servedModelName ?? [],
+    defaultRequest: flags.defaultRequest,
+    maxPixels: flags.maxPixels,
     apiKeys: flags.apiKey ?? [],
     corsOrigins: flags.corsOrigin ?? [],
     allowedHosts: flags.allowedHost ?? [],

@@ -1,12 +1,14 @@
 import { constants } from 'node:os'
-import { Command } from 'commander'
+import type { Command } from 'commander'
 import { isLoopback } from '../server/addresses.ts'
 import { checkPort, listen, resolveHost } from '../server/listener.ts'
 import { LogSink } from '../server/log-sink.ts'
+import { memoryBound } from '../server/memory-bound.ts'
 import { VERSION } from '../server/version.ts'
 import { addModelOptions, openModel } from './model-options.ts'
 import { banner } from './serve-banner.ts'
 import { addServeOptions, type ServeFlags, serverSettings } from './serve-options.ts'
+import { CommandWithVllmAdvice } from './serve-vllm-flags.ts'
 
 /** About how long Kubernetes takes to stop routing to a pod that it has told to stop. */
 const DRAIN_DELAY_SECONDS = 5
@@ -23,8 +25,15 @@ const LISTEN_FAULTS: Record<string, string> = {
 }
 
 export function serveCommand (): Command {
-  const command = new Command('serve').description('serve a model through an OpenAI-style API')
-  return addServeOptions(addModelOptions(command)).action(serve)
+  const command = new CommandWithVllmAdvice('serve')
+    .description("serve a model through OpenAI's and Anthropic's APIs")
+    .argument('[model]', 'the same as --model')
+  return addServeOptions(addModelOptions(command)).action((model: string | undefined, flags: ServeFlags) => {
+    if (model !== undefined && model !== flags.model && command.getOptionValueSource('model') === 'cli') {
+      throw new Error('Two models are named: one as an argument, and one with --model.')
+    }
+    return serve({ ...flags, model: model ?? flags.model })
+  })
 }
 
 /** Finds every fault in where we are to listen before the model is loaded. */
@@ -67,27 +76,30 @@ async function serve (flags: ServeFlags): Promise<void> {
   // As process 1 in a container, we would otherwise ignore signals for as long as the model loads.
   const stopExitingAtOnce = onStopSignal(exitNow)
   const address = await checkedAddress(flags)
-  const [model, { buildApp }] = await Promise.all([openModel(flags), import('../server/app.ts')])
+  const loading = openModel(flags, { maxPixels: flags.maxPixels, warmGrammars: true })
+  const [model, { buildApp }] = await Promise.all([loading, import('../server/app.ts')])
   const app = await buildApp(model, { ...serverSettings(flags), logStream: new LogSink(process.stdout) })
   const { url, drain } = await listen(app, address, flags.port)
   const stopped = stopRequested()
   stopExitingAtOnce()
 
   const { log } = app.fastify
+  const [name = model.id] = flags.servedModelName ?? []
   const keys = flags.apiKey?.length ?? 0
   log.info(
     {
       version: VERSION,
       url,
       host: address,
-      model: model.id,
+      model: name,
       system_prompt: model.systemPromptSource,
       api_keys: keys,
-      engine: model.engine.info
+      engine: model.engine.info,
+      memory_bound_bytes: memoryBound(model.engine.info, app.admission.budget.capacity)
     },
     'listening'
   )
-  console.error(await banner(model, url, keys > 0))
+  console.error(await banner(model, name, url, keys > 0))
 
   const cause = await Promise.race([stopped, app.health.failed])
   const delaySeconds = cause === 'SIGTERM' ? (flags.drainDelay ?? (isLoopback(address) ? 0 : DRAIN_DELAY_SECONDS)) : 0

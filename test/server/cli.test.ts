@@ -7,9 +7,11 @@ import { Command } from 'commander'
 import t from 'tap'
 import { curlCommand } from '../../src/cli/serve-banner.ts'
 import { addServeOptions, serverSettings } from '../../src/cli/serve-options.ts'
+import { VLLM_FLAGS } from '../../src/cli/serve-vllm-flags.ts'
+import { serveCommand } from '../../src/cli/serve.ts'
 import { EVERY_NETWORK } from '../../src/server/addresses.ts'
 import { CHECKPOINT } from '../helpers/server.ts'
-import { ask, dataUrl, endless, imageFile, parseEvents, post, send, until } from './client.ts'
+import { ask, dataUrl, endless, flatPng, imageFile, parseEvents, post, send, until } from './client.ts'
 import { serveProcess, swimbird } from './serve-process.ts'
 
 t.setTimeout(300_000)
@@ -54,10 +56,41 @@ t.test('flags become settings', async t => {
     ['--max-queue', 'many'],
     ['--cors-origin', 'localhost:3000'],
     ['--allow-private-image-urls', 'lan'],
+    ['--default-request', '[1]'],
+    ['--default-request', 'null'],
     ['--host', '']
   ]) {
     t.throws(() => settings(...args), { code: 'commander.invalidArgument' }, args.join(' '))
   }
+})
+
+t.test("vLLM's flags get advice, all at once", async t => {
+  const command = serveCommand().exitOverride().configureOutput({ writeErr () {} })
+  const line = 'org/name --max-num-seqs 8 --port 1 -tp 2 --no-enable-prefix-caching --max_model_len=9 --limit-mm-per-prompt.image 2'
+  t.throws(() => command.parse(line.split(' '), { from: 'user' }), {
+    message: /seqs .* Use --max-sequences.\n.*-tp .* one GPU.*\n.*caching .* not needed.*\n.*--max-model-len with hyphens.\n.*--max-images.$/
+  })
+
+  const ours = command.options.map(option => option.long)
+  const page = readFileSync(new URL('../../docs/vllm.md', import.meta.url), 'utf8')
+  for (const [flags, advice] of VLLM_FLAGS) {
+    t.same(flags.split(' ').filter(flag => ours.includes(flag) || !page.includes(`\`${flag}\``)), [], "each is vLLM's alone, and documented")
+    t.same((advice.match(/--[\w-]+/g) ?? []).filter(flag => !ours.includes(flag)), [], 'and the advice names flags that exist')
+  }
+})
+
+t.test('the model as an argument, under another name, with defaults of its own', async t => {
+  const args = [CHECKPOINT, '--threads', '1', '--served-model-name', 'bird', 'alias', '--default-request', '{"max_tokens":3}', '--max-pixels', '4096']
+  const { url, child, started } = await serveProcess(args, { SWIMBIRD_MODEL: './not-this' })
+  t.teardown(() => child.kill('SIGKILL'))
+  t.equal(started.model, 'bird')
+  const fields = { model: 'alias', max_tokens: undefined, ignore_eos: true, mm_processor_kwargs: { max_pixels: 2 ** 20 } }
+  t.match((await post(url, ask('a', [dataUrl(await flatPng(512, 512))], fields))).body, {
+    model: 'bird',
+    usage: { completion_tokens: 3, prompt_tokens_details: { image_tokens: 4 } }
+  })
+  t.match(await post(url, ask('a', [], { model: 'other' })), { status: 404, body: { error: { code: 'model_not_found' } } })
+  t.match(await (await fetch(`${url}/metrics`)).text(), /^swimbird_requests_running{model_name="bird"} 0$/m)
 })
 
 t.test('--version and --help', async t => {
@@ -84,6 +117,7 @@ t.test('a fault at start-up is one line, and comes before any loading', async t 
       /--api-key.*--allow-unauthenticated/
     ],
     [[], { SWIMBIRD_PORT: String(taken.address().port) }, /in use.*--port/],
+    [['demo'], {}, /Two models/],
     [['--port', '0'], {}, /no-such-folder/]
   ]
   for (const [args, variables, message] of cases) {
