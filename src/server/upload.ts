@@ -2,11 +2,10 @@
 import type { Readable } from 'node:stream'
 import type { Ticket } from './admission.ts'
 import { pace } from './read-pacer.ts'
-import { DEFAULT_SETTINGS } from './settings.ts'
 
 const FIRST_CAPACITY = 1 << 16
-/** A longer copy would hold up the event loop, so from here a sink of unknown length takes the usual body limit. */
-const LONGEST_COPY = 1 << 24
+/** Few and short copies: the last on the way to 256 MiB moves 32. */
+const GROWTH = 8
 
 /** On a refusal the stream is left open, since destroying a request would lose the reply that explains it. */
 export function readChunks (
@@ -66,8 +65,8 @@ export class ByteSink {
   }
 
   #capacityFor (length: number): number {
-    if (length <= this.#expectedBytes) return this.#expectedBytes
-    return 4 * length <= LONGEST_COPY ? 4 * length : Math.max(2 * length, DEFAULT_SETTINGS.maxBodyBytes)
+    const capacity = Math.max(length, GROWTH * this.#buffer.length)
+    return length <= this.#expectedBytes ? Math.min(capacity, this.#expectedBytes) : capacity
   }
 }
 
