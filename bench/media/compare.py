@@ -3,12 +3,14 @@
     python bench/media/compare.py FOLDER [NAME...]
 
 Makes its files in FOLDER, once.
-Needs a build, ffmpeg, train/'s requirements, av, pillow-heif, psutil, pypdfium2 and reportlab.
+Needs a build, ffmpeg, train/'s requirements, pillow-heif, psutil, pypdfium2, reportlab and torchcodec
+(or av, with VIDEO_BACKEND=pyav).
 Each side starts from the file's bytes and ends with RGB at the size that the model sees.
 """
 
 import io
 import json
+import os
 import statistics
 import subprocess
 import sys
@@ -103,7 +105,7 @@ def clip_reader() -> Callable[[Path], int]:
     processor.size = {"shortest_edge": 4096, "longest_edge": 25165824}
 
     def read(path: Path) -> int:
-        frames, _ = load_video(str(path), backend="pyav", sample_indices_fn=processor.sample_frames)
+        frames, _ = load_video(str(path), backend=os.environ.get("VIDEO_BACKEND", "torchcodec"), device="cpu", sample_indices_fn=processor.sample_frames)
         patches = processor(frames, do_sample_frames=False, do_rescale=False, do_normalize=False).pixel_values_videos
         return int(patches.numel())
 
