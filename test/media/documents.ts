@@ -1,8 +1,8 @@
 // PDFs and BMPs, written by hand so that each test can say what is in them.
 
 /** Each page has `content`, a `size` in points, and any `more` entries of its dictionary. */
-export function pdfOf (pages) {
-  const font = '<</Font<</F<</Type/Font/Subtype/Type1/BaseFont/Helvetica>>>>>>'
+export function pdfOf (pages, baseFont = 'Helvetica') {
+  const font = `<</Font<</F<</Type/Font/Subtype/Type1/BaseFont/${baseFont}>>>>>>`
   const objects = [
     '<</Type/Catalog/Pages 2 0 R>>',
     `<</Type/Pages/Count ${pages.length}/Kids[${pages.map((_, index) => `${3 + 2 * index} 0 R`).join(' ')}]>>`,

@@ -8,6 +8,7 @@ import sharp from 'sharp'
 import t from 'tap'
 import { Job } from '../../src/media/job.ts'
 import { loadPreviews } from '../../src/media/reader.ts'
+import { resize } from '../../src/media/resize.ts'
 import { targetSize } from '../../src/media/sizing.ts'
 import { explainFailure } from '../../src/media/stills/sharp-formats.ts'
 import { KIT } from '../checkpoint/copies.ts'
@@ -22,6 +23,13 @@ t.test("sizes and bytes equal Pillow's", async t => {
   for (const [name, expected] of Object.entries(JSON.parse(readFileSync(join(KIT, 'resized.json'), 'utf8')))) {
     const { width, height, pixels } = await read(readFileSync(join(KIT, name)), {}, newReader(rule))
     t.strictSame({ width, height, sha256: createHash('sha256').update(pixels).digest('hex') }, expected, name)
+  }
+})
+
+t.test('a flat picture stays flat at any size', async t => {
+  const flat = (width, height) => Buffer.alloc(3 * width * height, Buffer.of(3, 130, 255))
+  for (const [width, height] of [[1, 1], [900, 32], [32, 700], [1216, 992], [3200, 2800]]) {
+    t.ok(flat(width, height).equals(await resize({ pixels: flat(900, 700), width: 900, height: 700 }, { width, height }, new Job())))
   }
 })
 

@@ -78,6 +78,7 @@ t.test('a PDF gives a picture for each page, measured at 150 dpi', async t => {
   t.strictSame([pixelAt(pages[0], 140, 70), pixelAt(pages[0], 160, 70)], [[255, 0, 0], [255, 255, 255]])
   t.strictSame([pixelAt(pages[1], 70, 140), pixelAt(pages[1], 70, 160)], [[255, 0, 0], [255, 255, 255]])
   t.ok(ink(pages[2]) > 0.03)
+  t.ok(ink(await read(pdfOf([{ content: 'BT /F 60 Tf 10 20 Td (abc) Tj ET' }], 'Symbol'))) > 0.03, 'Greek from the symbol font')
   t.equal(meanDifference((await read(fixture('no-copying.pdf'))).pixels, pages[2].pixels), 0, 'encrypted with no password')
   t.ok(ink(await read(fixture('form.pdf'))) > 0.03, 'what was typed into a form shows')
   t.strictSame((await read(Buffer.concat([Buffer.from('\ufeff\r\n'), file]))).pixels, pages[0].pixels, 'after stray bytes')
@@ -91,6 +92,7 @@ t.test('a file that cannot be read whole is refused with the cause', async t => 
   const refusals = [
     [fixture('password.pdf'), /encrypted PDF that needs a password/],
     [fixture('font-left-out.pdf'), /does not embed the font for "文" on page 1/],
+    [pdfOf([{ content: 'BT /F 9 Tf (a) Tj ET' }], 'Arial/Encoding<</Differences[97/ccaron]>>'), /font for "č"/],
     [pdfOf([{}, {}]).subarray(0, 200), /PDF that is damaged or cut short/],
     [Buffer.from(pdfOf([{}]).toString('latin1').replace('Count 1', 'Count 2')), /page 2 is damaged or missing/],
     [pdfOf(Array(1001).fill({})), /has 1001 pages, above the limit of 1000/],

@@ -83,8 +83,8 @@ function refusePage (index: number): never {
 
 const [TEXT_OBJECT, FORM_OBJECT] = [1, 5]
 const INVISIBLE = 3
-/** Letters that PDFium's own fonts lack: all but Latin, and the Greek of its symbol font. */
-const UNDRAWN_LETTER = /(?![\p{Script=Latin}\p{Script=Greek}\p{Script=Common}])\p{L}/u
+/** PDFium's own text fonts have Latin-1 and these letters. It leaves others blank without a word. */
+const UNDRAWN_LETTER = /(?![ıŁłŒœŠšŸŽžƒˆˇﬁﬂ])\p{L}/u
 
 function * textWithoutFont (parent: number, count: string, get: string): Generator<number> {
   for (let index = call(count, parent) - 1; index >= 0; index--) {
@@ -96,14 +96,20 @@ function * textWithoutFont (parent: number, count: string, get: string): Generat
   }
 }
 
-/** Text in a font that is neither embedded nor built in would be left blank without a word. */
+function isInSymbolFont (object: number): boolean {
+  const length = call('FPDFFont_GetBaseFontName', call('FPDFTextObj_GetFont', object), scratch, 128)
+  return length <= 128 && pdfium.heap.toString('latin1', scratch, scratch + length).includes('Symbol')
+}
+
 function checkFonts (page: number, index: number): void {
   const objects = new Set(textWithoutFont(page, 'FPDFPage_CountObjects', 'FPDFPage_GetObject'))
   if (objects.size === 0) return
   const text = call('FPDFText_LoadPage', page)
   for (let at = call('FPDFText_CountChars', text) - 1; at >= 0; at--) {
     const code = call('FPDFText_GetUnicode', text, at)
-    if (code < 0x400 || !UNDRAWN_LETTER.test(String.fromCharCode(code)) || !objects.has(call('FPDFText_GetTextObject', text, at))) continue
+    if (code <= 0xff || !UNDRAWN_LETTER.test(String.fromCharCode(code))) continue
+    const object = call('FPDFText_GetTextObject', text, at)
+    if (!objects.has(object) || isInSymbolFont(object)) continue
     throw new Refusal(`is a PDF that does not embed the font for "${String.fromCharCode(code)}" on page ${index + 1}. ` +
       'Print it to a new PDF, which embeds its fonts')
   }
