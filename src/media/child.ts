@@ -2,16 +2,12 @@
 import { spawn } from 'node:child_process'
 import { once } from 'node:events'
 import { getPriority, setPriority } from 'node:os'
-import { extname } from 'node:path'
 import type { Readable } from 'node:stream'
-import { outOfMemory, saysOutOfMemory, UnavailableError } from './errors.ts'
+import { outOfMemory, saysOutOfMemory } from './errors.ts'
 
 const KEPT_MESSAGE_LENGTH = 4096
 /** They parse strangers' files, so they get none of our secrets. */
 const PASSED_VARIABLES = ['PATH', 'LD_LIBRARY_PATH', 'SWIMBIRD_ADDON', 'VIPS_CONCURRENCY']
-
-/** `.ts` when run from the sources, which takes tsx. */
-export const MODULE_EXTENSION = extname(import.meta.filename)
 
 export interface Program {
   command: string
@@ -48,10 +44,7 @@ export async function runProgram<T> (
     stdio: [typeof input === 'number' ? input : 'pipe', 'pipe', 'pipe'],
     env: Object.fromEntries(PASSED_VARIABLES.map(name => [name, process.env[name]]))
   })
-  await once(child, 'spawn').catch((error: NodeJS.ErrnoException) => {
-    if (error.code === 'ENOENT') throw error
-    throw new UnavailableError(`A decoder for ${source} could not be started (${error.code}). Try again shortly.`, 'no_resources')
-  })
+  await once(child, 'spawn')
   giveWay(child.pid as number)
   const closed = once(child, 'close')
   let [messages, stoppedBy] = ['', undefined as unknown]

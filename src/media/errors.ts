@@ -45,6 +45,17 @@ export function saysOutOfMemory (message: string): boolean {
   return /(out of|insufficient|not enough|cannot allocate) memory|allocation (failed|error)|(failed|unable) to allocate|bad_alloc/i.test(message)
 }
 
+const SHORTAGES = ['EAGAIN', 'EMFILE', 'ENFILE', 'ERR_WORKER_INIT_FAILED']
+
+/** Throws if the error says that the host lacks memory, threads, processes or file descriptors. */
+export function blameHostIfShort (file: Named, error: unknown): void {
+  if (!(error instanceof Error) || error instanceof InputError || error instanceof UnavailableError) return
+  const { code = '', message } = error as NodeJS.ErrnoException
+  if (code === 'ENOMEM' || saysOutOfMemory(message)) throw outOfMemory(file)
+  if (!SHORTAGES.includes(code)) return
+  throw new UnavailableError(`A decoder for ${file.source} could not be started (${code}). Try again shortly.`, 'no_resources')
+}
+
 /** The start of a library's message, to quote in ours. */
 export function detailOf (error: unknown): string {
   const lines = (error instanceof Error ? error.message : String(error)).trim().split('\n')

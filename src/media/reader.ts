@@ -4,7 +4,7 @@ import { LRUCache } from 'lru-cache'
 import pMap from 'p-map'
 import sharp from 'sharp'
 import type { ImageSettings } from '../checkpoint/processor-config.ts'
-import { refuseFile, refuseVideo } from './errors.ts'
+import { blameHostIfShort, refuseFile, refuseVideo } from './errors.ts'
 import { Job, PARALLEL_DECODES } from './job.ts'
 import { MAX_PICTURES, MIB } from './limits.ts'
 import type { Part, PartContext } from './part.ts'
@@ -42,7 +42,11 @@ export class MediaReader {
     const context: PartContext = { job, identify: (file, read) => this.#identify(file, read, cacheScope, job) }
     let count = 0
     return await pMap(inputs, async input => {
-      const part = await this.#partOf(input, request, context)
+      const explain = (error: unknown): never => {
+        blameHostIfShort(input, error)
+        throw error
+      }
+      const part = await this.#partOf(input, request, context).catch(explain)
       count += part.pictures.length
       if (count > MAX_PICTURES) {
         refuseFile(input, `takes the request past its limit of ${MAX_PICTURES} pictures, pages and pairs of frames`, 'too_many_pages')
@@ -52,7 +56,7 @@ export class MediaReader {
         isVideo: input.type === 'video' || input.type === 'frames',
         pictures: part.pictures,
         job,
-        decode: use => this.#pixels.read(part, cacheScope, use, signal)
+        decode: use => this.#pixels.read(part, cacheScope, use, signal).catch(explain)
       }
     }, { concurrency: PARALLEL_DECODES })
   }

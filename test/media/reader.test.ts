@@ -114,6 +114,7 @@ t.test('a lack of memory is not blamed on the file', async t => {
   const failure = (message, bytes?) => () => explainFailure({ source }, new Error(message), new Job(), bytes)
   t.throws(failure('vips_tracked: out of memory --- size == 384MB'), { name: 'UnavailableError', code: 'out_of_memory' })
   t.throws(failure('webp2vips: unable to read pixels', 2 ** 50), { name: 'UnavailableError' })
+  t.throws(() => explainFailure({ source }, Object.assign(new Error('spawn'), { code: 'EMFILE' }), new Job()), { code: 'no_resources' })
   t.throws(failure('webp2vips: unable to read pixels', MIB), { name: 'InputError', message: /damaged/ })
 })
 

@@ -92,7 +92,7 @@ t.test('a file that cannot be read whole is refused with the cause', async t => 
   const refusals = [
     [fixture('password.pdf'), /encrypted PDF that needs a password/],
     [fixture('font-left-out.pdf'), /does not embed the font for "文" on page 1/],
-    [pdfOf([{ content: 'BT /F 9 Tf (a) Tj ET' }], 'Arial/Encoding<</Differences[97/ccaron]>>'), /font for "č"/],
+    [pdfOf([{ content: 'BT /F 9 Tf (kava) Tj ET' }], 'Arial/Encoding<</Differences[97/ccaron]>>'), /font for "č"/],
     [pdfOf([{}, {}]).subarray(0, 200), /PDF that is damaged or cut short/],
     [Buffer.from(pdfOf([{}]).toString('latin1').replace('Count 1', 'Count 2')), /page 2 is damaged or missing/],
     [pdfOf(Array(1001).fill({})), /has 1001 pages, above the limit of 1000/],

@@ -1,8 +1,8 @@
 // JPEG, PNG, WebP, GIF, AVIF and TIFF.
-import { join } from 'node:path'
+import { extname, join } from 'node:path'
 import { availableMemory } from '../../engine/host.ts'
-import { MODULE_EXTENSION, readWhole, runProgram, TimeLimitError } from '../child.ts'
-import { checkWorkingBytes, detailOf, outOfMemory, refuseSlow, saysOutOfMemory, UnavailableError } from '../errors.ts'
+import { readWhole, runProgram, TimeLimitError } from '../child.ts'
+import { blameHostIfShort, checkWorkingBytes, detailOf, outOfMemory, refuseSlow, UnavailableError } from '../errors.ts'
 import type { Job } from '../job.ts'
 import { MIB, PICTURE_TIME_LIMIT_SECONDS } from '../limits.ts'
 import { resize, rgbBytes } from '../resize.ts'
@@ -29,9 +29,10 @@ function canAllocate (bytes: number): boolean {
 export function explainFailure (file: MediaFile, error: unknown, job: Job, bytes = 0): never {
   job.signal?.throwIfAborted()
   if (error instanceof UnavailableError) throw error
+  blameHostIfShort(file, error)
   const { message } = error as Error
   if (error instanceof TimeLimitError || /^timeout/m.test(message)) refuseSlow(file, PICTURE_TIME_LIMIT_SECONDS)
-  if (saysOutOfMemory(message) || !canAllocate(bytes)) throw outOfMemory(file)
+  if (!canAllocate(bytes)) throw outOfMemory(file)
   refuseDamaged(file, detailOf(error))
 }
 
@@ -41,9 +42,10 @@ export function headerOf (file: MediaFile, job: Job, tiff?: TiffPage): Promise<H
 
 async function readInOwnProcess (file: MediaFile, header: Header, target: Target, job: Job): Promise<Uint8Array> {
   const { width, height, into = Buffer.allocUnsafeSlow(rgbBytes(target)) } = target
+  const extension = extname(import.meta.filename)
   const args = [
-    ...(MODULE_EXTENSION === '.ts' ? ['--import', import.meta.resolve('tsx')] : []),
-    join(import.meta.dirname, `sharp-process${MODULE_EXTENSION}`),
+    ...(extension === '.ts' ? ['--import', import.meta.resolve('tsx')] : []),
+    join(import.meta.dirname, `sharp-process${extension}`),
     JSON.stringify({ header, target: { width, height } })
   ]
   const { data: input, source } = file

@@ -1,8 +1,8 @@
 // Runs the decoders that are JavaScript or WebAssembly on threads, which are ended to stop them.
 import { once } from 'node:events'
-import { Worker } from 'node:worker_threads'
+import type { Worker } from 'node:worker_threads'
 import { FairSemaphore } from '../../memory/fair-semaphore.ts'
-import { MODULE_EXTENSION } from '../child.ts'
+import { startWorker } from '../../threads/thread.ts'
 import { detailOf, outOfMemory, type Refuse, refuseSlow, saysOutOfMemory } from '../errors.ts'
 import { CORES, type Job } from '../job.ts'
 import { KEPT_HEAP_BYTES, PAGE_TIME_LIMIT_SECONDS, WORKER_BYTES, WORKERS } from '../limits.ts'
@@ -26,12 +26,7 @@ const slots = new FairSemaphore(WORKERS)
 const idle = new Set<Thread>()
 
 function start (): Thread {
-  const main = new URL(`./main${MODULE_EXTENSION}`, import.meta.url)
-  const options = { execArgv: [], env: {} }
-  // On Node 20, tsx's hooks do not reach a worker by themselves.
-  const throughTsx = (): string =>
-    `import(${JSON.stringify(import.meta.resolve('tsx/esm/api'))}).then(tsx => (tsx.register(), import(${JSON.stringify(main)})))`
-  const worker = MODULE_EXTENSION === '.ts' ? new Worker(throughTsx(), { ...options, eval: true }) : new Worker(main, options)
+  const worker = startWorker(new URL('./main', import.meta.url), { env: {} })
   const thread = { worker, heldBytes: 0 }
   worker.on('error', () => idle.delete(thread))
   return thread
@@ -128,8 +123,6 @@ export class FileInWorker<Format extends keyof OpenFiles> {
         if (answer !== undefined && 'result' in answer) rest(Object.assign(thread, { heldBytes: answer.heldBytes }))
         else await end(thread)
       }
-    }).catch((error: Error) => {
-      throw saysOutOfMemory(error?.message ?? '') ? outOfMemory(file) : error
     })
     if (answer === undefined) refuseSlow(file, PAGE_TIME_LIMIT_SECONDS)
     if ('result' in answer) return answer.result
