@@ -1,17 +1,10 @@
-// Writes rules in XGrammar's notation. Its classes match single bytes, so UTF-8 is spelled out here.
+// Writes rules over characters as XGrammar's rules over bytes.
 import type { Alphabet } from './alphabet.ts'
+import { type ByteRange, Notation, type Reference, type Term } from './notation.ts'
 import { type Characters, isRule, type Item, range, remembered, type Rule, UNICODE } from './rules.ts'
-
-type ByteRange = readonly [first: number, last: number]
 
 const ASCII = range(0, 0x7f)
 const LAST_OF_LENGTH = [0x7ff, 0xffff]
-
-const hex = (value: number, digits: number): string => value.toString(16).padStart(digits, '0')
-const literal = (text: string): string => `"${text.replace(/[^\w ]/gu, one => `\\U${hex(one.codePointAt(0) as number, 8)}`)}"`
-// Twice, because XGrammar takes a class of one member for a character, and encodes it as UTF-8.
-const byteClass = (ranges: readonly ByteRange[]): string =>
-  `[${[...ranges, ...(ranges.length === 1 ? ranges : [])].map(([first, last]) => `\\u${hex(first, 4)}-\\u${hex(last, 4)}`).join('')}]`
 
 /** Splits characters beyond ASCII into runs whose encodings are a range at each byte. */
 function * utf8Ranges (first: number, last: number): Generator<ByteRange[]> {
@@ -32,36 +25,36 @@ function * utf8Ranges (first: number, last: number): Generator<ByteRange[]> {
 }
 
 export function writeEbnf (rules: Map<Rule, Item[][]>, { standInsOf }: Alphabet): string {
-  const names = new Map([...rules.keys()].map((one, index) => [one, index === 0 ? 'root' : `r${index}`]))
-  const helpers = new Map<string, string>()
-  const helper = (options: readonly string[]): string => remembered(helpers, options.join(' | '), () => `h${helpers.size}`)
-  const spellings = new Map<Characters, string[]>()
+  const notation = new Notation()
+  const references = new Map(Array.from(rules, ([one, options], index): [Rule, Reference] =>
+    [one, { name: index === 0 ? 'root' : `r${index}`, isFlat: !options.some(option => option.some(isRule)) }]))
+  const spellings = new Map<Characters, Term[]>()
+  const sequence = ([lead, ...rest]: ByteRange[]): Term[] => [[lead as ByteRange], ...(rest.length === 0 ? [] : [notation.helper([sequence(rest)])])]
 
-  const spell = (characters: Characters): string[] => remembered(spellings, characters, () => {
+  /** The ways to write one of the characters. */
+  const spell = (characters: Characters): Term[] => remembered(spellings, characters, () => {
     const { set } = characters
     const single: ByteRange[] = [
       ...set.intersect(ASCII).ranges.map(({ min, max }) => [min, max] as const),
       ...standInsOf(characters).map(standIn => [standIn, standIn] as const)
     ]
     const multiple = set.intersect(UNICODE).without(ASCII).ranges.flatMap(({ min, max }) => [...utf8Ranges(min, max)])
-    const sequence = ([lead, ...rest]: ByteRange[]): string =>
-      byteClass([lead as ByteRange]) + (rest.length === 0 ? '' : ` ${helper([sequence(rest)])}`)
-    return [...(single.length > 0 ? [byteClass(single)] : []), ...(multiple.length > 0 ? [helper(multiple.map(sequence))] : [])]
+    return [...(single.length > 0 ? [single] : []), ...(multiple.length > 0 ? [notation.helper(multiple.map(sequence))] : [])]
   })
 
-  // After a rule, XGrammar would read a class as a look-ahead of characters and not of bytes. So only a first is inline.
-  const write = (item: Item, isFirst: boolean): string[] => {
-    if (typeof item === 'string') return [literal(item)]
-    if (isRule(item)) return [names.get(item) as string]
-    return isFirst || (item.set.isSubsetOf(ASCII) && standInsOf(item).length === 0) ? spell(item) : [helper(spell(item))]
+  const waysToWrite = (item: Item): Term[] => typeof item === 'string' ? [item] : isRule(item) ? [references.get(item) as Reference] : spell(item)
+  // After a rule, XGrammar would take a class for a look-ahead of characters and not of bytes.
+  const later = (item: Item): Term => {
+    const ways = waysToWrite(item)
+    const isSafe = typeof item === 'string' || isRule(item) || (item.set.isSubsetOf(ASCII) && standInsOf(item).length === 0)
+    return isSafe ? ways[0] as Term : notation.helper(ways.map(way => [way]))
   }
-  const lines = [...rules].map(([one, options]) => {
-    const written = options.flatMap(option => {
+  for (const [one, options] of rules) {
+    notation.define((references.get(one) as Reference).name, options.flatMap(option => {
       const [first = '', ...rest] = option.filter(item => item !== '')
-      const tail = rest.map(item => ` ${write(item, false)[0]}`).join('')
-      return write(first, true).map(head => head + tail)
-    })
-    return `${names.get(one)} ::= ${written.join(' | ')}`
-  })
-  return [...lines, ...[...helpers].map(([body, name]) => `${name} ::= ${body}`)].join('\n')
+      const tail = rest.map(later)
+      return waysToWrite(first).map(head => [head, ...tail])
+    }))
+  }
+  return notation.text
 }

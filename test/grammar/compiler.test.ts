@@ -53,6 +53,19 @@ t.test('whatever is written under a random schema is valid', async t => {
   t.ok(checked > 300, `${checked} answers`)
 })
 
+t.test('values that share starts and ends are not mixed', async t => {
+  const listed = ['Entirely offline', 'Initial recruitment offline, but then contact them online', 'Entirely online']
+  await sorts(t, await json({ enum: listed }), listed.map(text => `"${text}"`), ['"Initial recruitment offline, but then contact them offline"'])
+  const piece = fc.constantFrom('the red ', 'is ', 'online', 'offline', '鸟', '鸡', '🐦', '🐧', 'a')
+  const values = fc.uniqueArray(fc.array(piece, { minLength: 1, maxLength: 5 }).map(pieces => pieces.join('')), { minLength: 3, maxLength: 8 })
+  await t.resolves(fc.assert(fc.asyncProperty(values, async choices => {
+    const grammar = await compile({ type: 'choice', choices })
+    for (const choice of choices) assert.ok(await admits(grammar, choice), choice)
+    for (let answers = 0; answers < 20; answers++) assert.ok(choices.includes(await wander(grammar, walker)))
+    grammar.dispose()
+  }), { seed: Number(process.env.SEED ?? 1), numRuns: Number(process.env.RUNS ?? 150) / 3 }))
+})
+
 t.test('a number is admitted exactly when it lies within its bounds', async t => {
   const hundredths = fc.integer({ min: -30_000, max: 30_000 }).map(value => value / 100)
   await t.resolves(fc.assert(fc.asyncProperty(fc.constantFrom('integer', 'number'), hundredths, hundredths, fc.array(hundredths), async (type, one, other, values) => {
