@@ -1,10 +1,10 @@
 // What a reply holds in memory, here and in the engine.
 import type { Step } from '../../engine/types.ts'
 import { InputError } from '../../input-error.ts'
+import { MAX_REPLY_BYTES } from '../../memory/account.ts'
 import type { GenerationPlan } from '../generation.ts'
 import type { Delta } from '../types.ts'
 
-export const MAX_REPLY_MIB = 512
 /** A step's id, and its text in the content and in the trace. A grammar's matcher keeps more for each. */
 const STEP_BYTES = 160
 const MATCHED_STEP_BYTES = 1024
@@ -48,9 +48,9 @@ export class ReplyMeter {
     const newlyUnread = Math.max(0, this.#unreadBytes - this.#mostUnreadBytes)
     this.#mostUnreadBytes += newlyUnread
     const bytes = STEP_BYTES + (isMatched ? MATCHED_STEP_BYTES : 0) + vectorBytes + mapBytes + logprobs * LOGPROB_BYTES + newlyUnread
-    if ((this.#replyBytes += bytes) > MAX_REPLY_MIB * 2 ** 20) {
+    if ((this.#replyBytes += bytes) > MAX_REPLY_BYTES) {
       throw new InputError(
-        `The reply passed the limit of ${MAX_REPLY_MIB} MiB. Ask for fewer samples, steps, vectors, maps or log-probabilities.`,
+        `The reply passed the limit of ${MAX_REPLY_BYTES / 2 ** 20} MiB. Ask for fewer samples, steps, vectors, maps or log-probabilities.`,
         { param: params.maxTokens, code: 'reply_too_large' }
       )
     }
