@@ -105,7 +105,12 @@ def clip_reader() -> Callable[[Path], int]:
     processor.size = {"shortest_edge": 4096, "longest_edge": 25165824}
 
     def read(path: Path) -> int:
-        frames, _ = load_video(str(path), backend=os.environ.get("VIDEO_BACKEND", "torchcodec"), device="cpu", sample_indices_fn=processor.sample_frames)
+        frames, _ = load_video(
+            str(path),
+            backend=os.environ.get("VIDEO_BACKEND", "torchcodec"),
+            device="cpu",
+            sample_indices_fn=processor.sample_frames,
+        )
         patches = processor(frames, do_sample_frames=False, do_rescale=False, do_normalize=False).pixel_values_videos
         return int(patches.numel())
 
