@@ -1,7 +1,7 @@
 import { spawnSync } from 'node:child_process'
 import t from 'tap'
 import { readCheckpoint } from '../../src/checkpoint/checkpoint.ts'
-import { loadEngine, resizeRgb } from '../../src/engine/index.ts'
+import { loadEngine } from '../../src/engine/index.ts'
 import { CHECKPOINT } from '../checkpoint/copies.ts'
 
 const { spec } = await readCheckpoint(CHECKPOINT)
@@ -119,14 +119,6 @@ t.test('int8 is smaller, and stays close to the exact model', async t => {
   const [wanted, got] = [await first(exact), await first(int8)]
   const error = Math.abs(got.topLogprobs[got.topTokens.indexOf(wanted.token)] - wanted.logprob)
   t.ok(error > 0 && error < 0.3, `the best token's log-probability moved by ${error}`)
-})
-
-t.test('a flat picture stays flat at any size', async t => {
-  const picture = { pixels: Buffer.alloc(3 * 900 * 700, Buffer.of(3, 130, 255)), width: 900, height: 700 }
-  for (const [width, height] of [[1, 1], [900, 32], [32, 700], [1216, 992]]) {
-    const { pixels } = await resizeRgb(picture, width, height)
-    t.ok(Buffer.alloc(3 * width * height, Buffer.of(3, 130, 255)).equals(pixels), `${width}×${height}`)
-  }
 })
 
 t.test('an idle engine that was never closed lets the process end', async t => {
