@@ -37,7 +37,7 @@ function(add_layer name kind pattern)
 endfunction()
 
 add_layer(swimbird_cpu STATIC "backend/cpu")
-add_layer(swimbird_core STATIC "model|scheduler|engine|check")
+add_layer(swimbird_core STATIC "model|scheduler|speculation|engine|check")
 target_link_libraries(swimbird_core PUBLIC swimbird_cpu)  # the self-check's reference
 
 if(SWIMBIRD_CUDA)

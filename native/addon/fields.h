@@ -27,6 +27,7 @@ class Field {
   std::string text() const { return as<Napi::String>(value_.IsString(), "a string"); }
   int integer() const { return static_cast<int>(whole(INT_MAX)); }
   int64_t large_integer() const { return whole(0x1p53); }
+  std::optional<bool> optional_boolean() const { return *this ? std::optional(boolean()) : std::nullopt; }
   std::optional<int> optional_integer() const { return *this ? std::optional(integer()) : std::nullopt; }
 
   uint64_t bits() const {

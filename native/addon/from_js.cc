@@ -102,15 +102,15 @@ BackendOptions read_backend_options(Field from) {
   if (options.threads < 1 || options.threads > 1024) fail("--threads must be from 1 to 1024");
   options.host_bytes = from["hostBytes"].large_integer();
   if (const Field quantization = from["quantization"]) options.quantization = quantization.text();
-  if (const Field pack_weights = from["packWeights"]) options.pack_weights = pack_weights.boolean();
+  options.pack_weights = from["packWeights"].optional_boolean();
   if (const Field tuning = from["tuning"]) options.tuning = tuning.text();
   return options;
 }
 
 EngineOptions read_engine_options(Field from) {
-  return {from["maxModelLen"].optional_integer(), from["kvCacheTokens"].optional_integer(),
+  return {from["maxModelLen"].optional_integer(),    from["kvCacheTokens"].optional_integer(),
           from["maxBatchTokens"].optional_integer(), from["maxSequences"].optional_integer(),
-          from["stepsInFlight"].optional_integer()};
+          from["stepsInFlight"].optional_integer(),  from["speculation"].optional_boolean()};
 }
 
 Request read_request(Field from, int patch_size) {

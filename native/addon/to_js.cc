@@ -60,6 +60,8 @@ Napi::Object engine_info_to_js(Napi::Env env, const Runner& runner, const std::s
   out["maxSequences"] = limits.max_sequences;
   out["maxImageTokens"] = limits.max_image_tokens;
   out["weightBytes"] = runner.memory_use().weights;
+  out["speculation"] = std::array{"off", "text", "model"}[static_cast<int>(limits.speculation)];
+  out["draftBytes"] = runner.memory_use().draft;
   out["kvBytes"] = runner.memory_use().kv;
   out["scratchBytes"] = runner.memory_use().scratch;
   return out;
@@ -78,6 +80,8 @@ Napi::Object stats_to_js(Napi::Env env, const EngineStats& stats, const Limits& 
   out["preemptions"] = stats.preemptions;
   out["promptTokens"] = stats.prompt_tokens;
   out["cachedPromptTokens"] = stats.cached_prompt_tokens;
+  out["draftedTokens"] = stats.drafted_tokens;
+  out["acceptedTokens"] = stats.accepted_tokens;
   out["imagesEncoded"] = stats.images_encoded;
   out["imageCacheHits"] = stats.image_cache_hits;
   return out;

@@ -48,6 +48,7 @@ struct Linear {
   const float* bias;  // optional
   Epilogue epilogue;
   void* out;
+  const Bf16* rounded_bias = nullptr;  // with `bias`, the same in bf16, which a GPU's library takes
 };
 
 // LayerNorm with a bias, RMSNorm without.

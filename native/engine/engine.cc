@@ -21,7 +21,7 @@ Engine::Engine(std::unique_ptr<Backend> backend, ModelSpec spec, const EngineOpt
     : spec_(validated(std::move(spec))),
       on_events_(std::move(on_events)),
       runner_(std::move(backend), spec_, options, progress),
-      loop_(spec_, runner_, *this),
+      loop_(spec_, options, runner_, *this),
       thread_([this] { run(); }) {}
 
 void Engine::submit(Request request) {

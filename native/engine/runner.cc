@@ -36,8 +36,9 @@ class Parcel {
   void send(Backend& backend) const { backend.upload(destination_, bytes_.data(), bytes_.size()); }
 
   static size_t most_bytes(const Limits& limits) {
-    const size_t sequence_bytes = 2 * sizeof(Run) + (2 + ceil_div(limits.max_model_len, kPageTokens)) * sizeof(int32_t);
-    return limits.max_batch_tokens * sizeof(Row) + limits.max_sequences * sequence_bytes + 8 * kAlignment;
+    const size_t sequence_bytes = 2 * sizeof(Run) + ceil_div(limits.max_model_len, kPageTokens) * sizeof(int32_t);
+    return limits.max_batch_tokens * sizeof(Row) + limits.max_sequences * sequence_bytes +
+           2 * limits.max_outputs * sizeof(int32_t) + 8 * kAlignment;
   }
 
  private:
@@ -45,6 +46,13 @@ class Parcel {
   std::byte* destination_;
   std::vector<std::byte> bytes_;
 };
+
+// Steps with the same key launch the same kernels with the same arguments. Other shapes are too many to keep.
+std::optional<int> graph_key(const Plan& plan) {
+  const int rows = plan.decode_rows;
+  if (std::ssize(plan.rows) > rows || (plan.decode_runs > 1 && plan.decode_runs < rows)) return std::nullopt;
+  return rows | (plan.decode_runs < rows) << 16 | plan.is_draft << 17;
+}
 
 }  // namespace
 
@@ -55,22 +63,23 @@ Runner::Runner(std::unique_ptr<Backend> backend, const ModelSpec& spec, const En
       weights_(spec.config, spec.tensors, *backend_),
       limits_(choose_limits(options, spec.config, backend_->info())),
       encoder_(spec.config, weights_.vision, limits_.lane_tokens, limits_.encoder_chunk_patches, *backend_, memory_),
-      decoder_(spec.config, weights_.decoder, limits_.max_batch_tokens, limits_.max_sequences, *backend_, memory_),
-      slots_(spec, limits_.max_sequences, *backend_, memory_) {
+      decoder_(spec.config, weights_.decoder, limits_.max_batch_tokens, limits_.max_outputs, *backend_, memory_),
+      slots_(spec, limits_.max_sequences, limits_.max_outputs, *backend_, memory_) {
   const size_t width = config_.width;
   memory_.add(images_, spec.config.vision.features() * feature_values());
   memory_.add(replayed_, limits_.max_batch_tokens * width);
   memory_.add(batch_, Parcel::most_bytes(limits_));
   memory_use_ = {.weights = weights_.bytes(), .scratch = memory_.bytes() + backend_->workspace_bytes(work_limits())};
-  fit_kv_pool(options, backend_->info(), decoder_.kv_page_bytes(), limits_, memory_use_);
+  fit_memory(options, backend_->info(), decoder_.kv_page_bytes(), {weights_.draft_bytes(), weights_.replaced_bytes()},
+             limits_, memory_use_);
 
   backend_->reserve_workspace(work_limits());
-  weights_.load(progress);
+  weights_.load(limits_.speculation == Speculation::kModel, progress);
   memory_.allocate(*backend_);
   decoder_.allocate_kv(limits_.kv_pages);
   for (int step = 0; step < limits_.steps_in_flight; ++step) {
-    host_results_.push_back({backend_->allocate_host(limits_.max_sequences * sizeof(Sampled)),
-                             backend_->allocate_host(limits_.max_sequences * width * sizeof(float)),
+    host_results_.push_back({backend_->allocate_host(limits_.max_outputs * sizeof(Sampled)),
+                             backend_->allocate_host(limits_.max_outputs * width * sizeof(float)),
                              backend_->allocate_host(limits_.max_exported_tokens * width * sizeof(Bf16))});
   }
   wait_until_idle();
@@ -145,13 +154,15 @@ void Runner::export_images(const std::vector<ImageExport>& exports) {
 void Runner::forward(const Plan& plan) {
   sampled_slots_ = plan.output_slots;
   if (plan.rows.empty()) return;
-  for (const Output& output : plan.outputs) slots_.fill(*output.sequence);
+  for (const Output& output : plan.outputs) {
+    plan.is_draft ? slots_.suppose_draft(*output.sequence) : slots_.fill(*output.sequence);
+  }
   const size_t width = config_.width;
   for (size_t i = 0; i < plan.replayed.size(); ++i) {
     backend_->upload(replayed_ + i * width, plan.replayed[i], width * sizeof(float));
   }
 
-  // The page table goes last, so that among decode steps every address depends only on the number of rows.
+  // The page table goes last, so that every address depends only on the numbers of rows and runs.
   Parcel parcel(batch_);
   parcel.add(sampled_slots_);
   const DecoderBatch batch{
@@ -160,14 +171,15 @@ void Runner::forward(const Plan& plan) {
       .outputs = parcel.add_runs(plan.output_runs, limits_.max_sequences),
       .output_rows = parcel.add(plan.output_rows),
       .page_table = parcel.add(plan.page_table),
-      .has_images = std::ranges::any_of(plan.rows, [](const Row& row) { return row.source == Source::kImage; })};
+      .has_images = std::ranges::any_of(plan.rows, [](const Row& row) { return row.source == Source::kImage; }),
+      .is_draft = plan.is_draft};
   parcel.send(*backend_);
 
   const auto enqueue = [&] {
     decoder_.run(batch, {images_, feature_values(), slots_.slots(), slots_.feedback(), replayed_});
   };
-  if (batch.all.rows == plan.decode_rows && batch.all.longest_run == 1) {
-    backend_->replay(batch.all.rows, enqueue);
+  if (const std::optional<int> key = graph_key(plan)) {
+    backend_->replay(*key, enqueue);
   } else {
     enqueue();
   }

@@ -4,7 +4,7 @@
 
 namespace swimbird {
 
-SlotTable::SlotTable(const ModelSpec& spec, int slots, Backend& backend, MemoryPlan& memory)
+SlotTable::SlotTable(const ModelSpec& spec, int slots, int rows, Backend& backend, MemoryPlan& memory)
     : vocabulary_(spec.vocabulary), width_(spec.config.decoder.width), backend_(backend) {
   const size_t count = slots;
   memory.add(slots_, count);
@@ -12,18 +12,19 @@ SlotTable::SlotTable(const ModelSpec& spec, int slots, Backend& backend, MemoryP
   memory.add(bias_, count * vocabulary_.size);
   memory.add(history_, count * vocabulary_.size);
   memory.add(masks_, count * mask_words(vocabulary_.size));
-  memory.add(sampled_, count);
+  memory.add(sampled_, rows);
 }
 
 void SlotTable::fill(Sequence& sequence) {
-  if (std::exchange(sequence.held.slot_is_filled, true)) return;
+  const SlotContents contents = std::exchange(sequence.held.slot_contents, SlotContents::kCurrent);
+  if (contents == SlotContents::kCurrent) return;
   const size_t slot = sequence.held.slot, size = vocabulary_.size;
   backend_.upload(slots_ + slot, &sequence.state, sizeof(Slot));
-  sequence.held.mask_is_sent = !sequence.mask;
+  if (contents == SlotContents::kAnothers) sequence.held.mask_is_sent = !sequence.mask;
   if (feeds_back(sequence.state)) {
     backend_.upload(feedback_ + slot * width_, sequence.latents.rbegin()->second.data(), width_ * sizeof(float));
   }
-  if (sequence.state.params.has_bias) {
+  if (contents == SlotContents::kAnothers && sequence.state.params.has_bias) {
     std::vector<float> bias(size);
     for (const auto& [token, value] : sequence.request->logit_bias) bias[token] = value;
     backend_.upload(bias_ + slot * size, bias.data(), size * sizeof(float));
@@ -42,6 +43,17 @@ void SlotTable::send_mask(Sequence& sequence) {
   const size_t slot = sequence.held.slot, words = mask_words(vocabulary_.size);
   backend_.upload(&slots_[slot].masking, &sequence.state.masking, sizeof(Masking));
   if (sequence.mask) backend_.upload(masks_ + slot * words, sequence.mask->data(), words * sizeof(uint32_t));
+}
+
+void SlotTable::suppose_draft(Sequence& sequence) {
+  if (sequence.held.slot_contents == SlotContents::kAnothers) fill(sequence);
+  send_mask(sequence);
+  Slot slot = sequence.state;
+  slot.params.top_logprobs = 0;
+  for (const int32_t token : sequence.draft) advance(slot, token, vocabulary_, nullptr);
+  if (!sequence.is_permitted(static_cast<int>(sequence.draft.size()))) slot.masking = Masking::kOff;
+  backend_.upload(slots_ + sequence.held.slot, &slot, sizeof slot);
+  sequence.held.slot_contents = SlotContents::kSupposed;
 }
 
 void SlotTable::sample(const float* logits, const float* hidden, const int32_t* slot_indices, int count) {

@@ -9,11 +9,15 @@ namespace swimbird {
 
 class SlotTable {
  public:
-  SlotTable(const ModelSpec& spec, int slots, Backend& backend, MemoryPlan& memory);
+  SlotTable(const ModelSpec& spec, int slots, int rows, Backend& backend, MemoryPlan& memory);
 
   // Each uploads only what the device lacks. Masks come after the forward pass is launched, and may come late.
   void fill(Sequence& sequence);
   void send_mask(Sequence& sequence);
+
+  // Moves the slot past the sequence's draft, to sample a guess with the noise that the real sample will have.
+  // The next fill() moves it back.
+  void suppose_draft(Sequence& sequence);
 
   void sample(const float* logits, const float* hidden, const int32_t* slot_indices, int count);
 

@@ -1,6 +1,7 @@
 #include "engine/step_loop.h"
 
 #include <algorithm>
+#include <functional>
 
 #include "engine/latent_maps.h"
 
@@ -14,24 +15,34 @@ constexpr auto kWaitBesideDevice = 1ms;  // while a GPU is at the forward pass a
 constexpr auto kWaitAlone = 100ms;       // while no other sequence could use the time
 constexpr int kStepPerWait = 32;         // otherwise: this part of what the step has taken
 
+constexpr auto kLeastStepForHints = 2ms;  // a shorter step gains more by running while its mask is made
+
+double seconds(Clock::duration time) { return std::chrono::duration<double>(time).count(); }
+
 bool lacks_permit(const Output& output) {
   return output.sequence->status != Status::kFinished && !output.sequence->is_permitted();
 }
 
 StartTimes start_times(const OpenRequest& request) {
-  const auto seconds = [](Clock::duration time) { return std::chrono::duration<double>(time).count(); };
   const Clock::time_point admitted = *request.admitted_at, encoded = request.encoded_at.value_or(admitted);
   return {seconds(admitted - request.submitted_at), seconds(encoded - admitted), seconds(Clock::now() - encoded)};
 }
 
 }  // namespace
 
-StepLoop::StepLoop(const ModelSpec& spec, Runner& runner, Caller& caller)
+StepLoop::StepLoop(const ModelSpec& spec, const EngineOptions& options, Runner& runner, Caller& caller)
     : vocabulary_(spec.vocabulary),
       width_(spec.config.decoder.width),
       runner_(runner),
       caller_(caller),
-      scheduler_(runner.scheduler_limits(), runner.encoder_budget()) {}
+      scheduler_(runner.scheduler_limits(), runner.encoder_budget()) {
+  const Limits& limits = runner.limits();
+  if (limits.speculation == Speculation::kOff) return;
+  DraftTools tools{limits.max_checked_rows, std::bind_front(&Scheduler::make_room_for_draft, &scheduler_), nullptr,
+                   options.drafts_at_any_cost};
+  if (limits.speculation == Speculation::kModel) tools.run_copy = std::bind_front(&StepLoop::run_copy, this);
+  speculator_.emplace(vocabulary_, std::move(tools));
+}
 
 void StepLoop::open(const std::vector<SequencePtr>& samples) {
   Samples& open = open_[samples.front()->request->id];
@@ -73,13 +84,19 @@ void StepLoop::close() {
 EngineStats StepLoop::stats() const {
   EngineStats stats = totals_;
   static_cast<SchedulerStats&>(stats) = scheduler_.stats();
+  if (speculator_) {
+    stats.drafted_tokens = speculator_->drafted();
+    stats.accepted_tokens = speculator_->accepted();
+  }
   return stats;
 }
 
 bool StepLoop::step() {
   const Clock::time_point began = Clock::now();
   const int64_t preemptions = scheduler_.stats().preemptions;
-  scheduler_.begin_step();
+  const std::vector<SequencePtr>& decoding = scheduler_.begin_step();
+  const bool speculates = speculator_ && !decoding.empty() && !scheduler_.is_prefilling();
+  if (speculates) speculator_->propose(decoding);
   const Plan plan = scheduler_.plan();
   caller_.publish();  // cancellations and admissions need not wait for the step
   if (plan.empty()) {
@@ -89,12 +106,41 @@ bool StepLoop::step() {
   }
   ++totals_.steps;
   runner_.encode(plan);
-  for (const auto& request : plan.encoded_for) request->encoded_at = Clock::now();
+  const Clock::time_point encoded = Clock::now();
+  for (const auto& request : plan.encoded_for) request->encoded_at = encoded;
   runner_.forward(plan);
+  if (speculator_) runner_.wait_until_idle();
+  const Clock::duration forward_time = Clock::now() - encoded;
   sample_in_order(plan.outputs, began);
   for (const Output& output : plan.outputs) scheduler_.roll_back(*output.sequence);
   read_launched(runner_.limits().steps_in_flight - 1);
+  if (speculates) speculator_->learn(seconds(forward_time));
+  if (speculates && forward_time >= kLeastStepForHints) await_hints(plan.outputs, began);
   return true;
+}
+
+// The copy reads the exact model's KV entries, and stores its own only where the coming step will store again.
+double StepLoop::run_copy(const std::vector<CopyInput>& inputs, std::vector<CopyGuess>& guesses) {
+  const Clock::time_point began = Clock::now();
+  Plan plan;
+  std::vector<SampledRow> rows;
+  for (const auto& [sequence, count] : inputs) {
+    const int end = sequence->length() + static_cast<int>(sequence->draft.size());
+    for (int entry = end - count; entry < end; ++entry)
+      plan.add_row(*sequence, entry, Source::kToken, sequence->token(entry));
+    plan.add_run(sequence, count, end, 1);
+    rows.push_back({sequence, plan.outputs.back().first_row});
+  }
+  plan.is_draft = true;
+  plan.decode_rows = static_cast<int>(plan.rows.size());
+  plan.decode_runs = static_cast<int>(plan.runs.size());
+  runner_.forward(plan);
+  const Readback readback = runner_.sample(std::move(rows));
+  runner_.wait(readback);
+  for (const Sampled& sampled : std::span(readback.results, inputs.size())) {
+    guesses.push_back({sampled.token, std::exp(sampled.logprob)});
+  }
+  return seconds(Clock::now() - began);
 }
 
 // Samples each output's first row, and then each further row for as long as the draft before it proves right.
@@ -139,6 +185,16 @@ void StepLoop::await_permits(const std::vector<Output>& outputs, Clock::time_poi
     const Clock::time_point deadline = now + (is_alone ? kWaitAlone : (now - began) / kStepPerWait);
     if (!caller_.obey(deadline) || Clock::now() >= deadline) return;
   }
+}
+
+// The next drafts are better for knowing the permits' masks and what they foretell.
+void StepLoop::await_hints(const std::vector<Output>& outputs, Clock::time_point began) {
+  const auto is_due = [](const Output& output) {
+    return output.sequence->status == Status::kDecoding && lacks_permit(output);
+  };
+  const Clock::time_point now = Clock::now(), deadline = now + (now - began) / (2 * kStepPerWait);
+  caller_.publish();
+  while (std::ranges::any_of(outputs, is_due) && caller_.obey(deadline) && Clock::now() < deadline) continue;
 }
 
 void StepLoop::read_launched(size_t leaving) {

@@ -7,11 +7,12 @@
 
 #include "engine/events.h"
 #include "engine/runner.h"
+#include "speculation/speculator.h"
 
 namespace swimbird {
 
 struct EngineStats : SchedulerStats {
-  int64_t steps = 0, prompt_tokens = 0, cached_prompt_tokens = 0;
+  int64_t steps = 0, prompt_tokens = 0, cached_prompt_tokens = 0, drafted_tokens = 0, accepted_tokens = 0;
   double seconds_in_step = 0;
 };
 
@@ -28,7 +29,7 @@ class StepLoop {
     ~Caller() = default;
   };
 
-  StepLoop(const ModelSpec& spec, Runner& runner, Caller& caller);
+  StepLoop(const ModelSpec& spec, const EngineOptions& options, Runner& runner, Caller& caller);
 
   // Commands. Those about a request or sample that has ended do nothing.
   void open(const std::vector<SequencePtr>& samples);
@@ -50,8 +51,10 @@ class StepLoop {
     std::map<int, SequencePtr> unfinished;
   };
 
+  double run_copy(const std::vector<CopyInput>& inputs, std::vector<CopyGuess>& guesses);
   void sample_in_order(std::vector<Output> outputs, Clock::time_point began);
   void await_permits(const std::vector<Output>& outputs, Clock::time_point began);
+  void await_hints(const std::vector<Output>& outputs, Clock::time_point began);
   void read_launched(size_t leaving = 0);
   void record(const SequencePtr& sequence, const Sampled& sampled, const float* hidden);
   void finish(SequencePtr sequence, Event event);
@@ -61,6 +64,7 @@ class StepLoop {
   Runner& runner_;
   Caller& caller_;
   Scheduler scheduler_;
+  std::optional<Speculator> speculator_;
   std::unordered_map<uint64_t, Samples> open_;
   std::deque<Readback> launched_;
   std::vector<Event> events_;

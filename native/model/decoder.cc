@@ -1,6 +1,7 @@
 #include "model/decoder.h"
 
 #include <algorithm>
+#include <utility>
 
 namespace swimbird {
 
@@ -44,13 +45,11 @@ void Decoder::run(const DecoderBatch& batch, const DecoderSources& sources) {
   const int rows = batch.all.rows, outputs = batch.outputs.rows, last = config_.layers - 1;
   backend_.run(GatherInputs{batch.rows, rows, weights_.embeddings.matrix.get(), sources.images, sources.slots,
                             sources.feedback, sources.replay, residual_});
-  std::optional<Linear> addition;
+  Addition addition;
   for (int layer = 0; layer < last; ++layer) {
-    store_keys(layer, batch, addition);
-    addition = attend(layer, batch.all, batch.page_table, queries_, residual_);
+    addition = mlp(layer, batch, attention(layer, batch, addition));
     if (batch.has_images && layer < deepstack_layers_) {
-      backend_.run(*addition);
-      addition.reset();
+      backend_.run(*std::exchange(addition, {}));
       const Bf16* features = sources.images + (layer + 1) * sources.feature_values;
       backend_.run(AddImageRows{batch.rows, rows, config_.width, features, residual_});
     }
@@ -58,40 +57,57 @@ void Decoder::run(const DecoderBatch& batch, const DecoderSources& sources) {
 
   // Past its keys and values, the last layer matters only to the output rows. A prompt never ends in an image,
   // so DeepStack adds nothing to them.
-  store_keys(last, batch, addition);
-  if (outputs == 0) return;
-  const bool gathers = outputs < rows;
-  if (gathers) {
-    backend_.run(GatherRows{residual_, batch.output_rows, outputs, config_.width * sizeof(float), output_residual_});
-    backend_.run(GatherRows{queries_, batch.output_rows, outputs, config_.q_width() * sizeof(Bf16), output_queries_});
-  }
-  float* residual = gathers ? output_residual_ : residual_;
-  backend_.run_together({attend(last, batch.outputs, batch.page_table, gathers ? output_queries_ : queries_, residual),
-                         normalized(weights_.final_norm, residual, outputs, hidden_),
-                         weights_.head().apply(narrow_, outputs, Epilogue::kF32, logits_)});
+  if (outputs == 0) return backend_.run(project_qkv(last, batch, addition));
+  addition = mlp(last, batch,
+                 outputs == rows ? attention(last, batch, addition) : attention_of_outputs(last, batch, addition));
+  const Dense& head = projections(batch).head.matrix ? projections(batch).head : weights_.embeddings;
+  backend_.run_together({addition, norm_after(*addition, weights_.final_norm, hidden_),
+                         head.apply(narrow_, outputs, Epilogue::kF32, logits_)});
 }
 
-void Decoder::store_keys(int layer, const DecoderBatch& batch, const std::optional<Linear>& addition) {
-  const DecoderLayer& weights = weights_.layers[layer];
-  backend_.run_together({addition, normalized(weights.attention_norm, residual_, batch.all.rows),
-                         weights.qkv.apply(narrow_, batch.all.rows, Epilogue::kBf16, wide_)});
-  backend_.run(RotateAndStore{wide_, batch.rows, batch.all.rows, weights.q_norm.weight, weights.k_norm.weight,
-                              config_.norm_epsilon, weights_.frequencies, cache(layer), queries_});
+Linear Decoder::attention(int layer, const DecoderBatch& batch, const Addition& addition) {
+  backend_.rotate_and_attend(project_qkv(layer, batch, addition),
+                             attention_op(layer, batch.all, batch.page_table, queries_));
+  return projections(batch).layers[layer].attention_out.apply(narrow_, batch.all.rows, Epilogue::kAddF32, residual_);
 }
 
-Linear Decoder::attend(int layer, const RunList& runs, const int32_t* page_table, const Bf16* queries,
-                       float* residual) {
-  const DecoderLayer& weights = weights_.layers[layer];
-  backend_.run(Attention{queries, cache(layer), runs.runs, runs.count, runs.single_row_runs, runs.rows,
-                         runs.longest_run, page_table, /*causal=*/true, narrow_});
-  backend_.run_together({weights.attention_out.apply(narrow_, runs.rows, Epilogue::kAddF32, residual),
-                         normalized(weights.mlp_norm, residual, runs.rows),
-                         weights.gate_up.apply(narrow_, runs.rows, Epilogue::kSwiGlu, wide_)});
-  return weights.down.apply(wide_, runs.rows, Epilogue::kAddF32, residual);
+// From here on the residual stream is that of the output rows alone.
+Linear Decoder::attention_of_outputs(int layer, const DecoderBatch& batch, const Addition& addition) {
+  const int outputs = batch.outputs.rows;
+  backend_.run(project_qkv(layer, batch, addition));
+  backend_.run(GatherRows{residual_, batch.output_rows, outputs, config_.width * sizeof(float), output_residual_});
+  backend_.run(GatherRows{queries_, batch.output_rows, outputs, config_.q_width() * sizeof(Bf16), output_queries_});
+  backend_.run(attention_op(layer, batch.outputs, batch.page_table, output_queries_));
+  return projections(batch).layers[layer].attention_out.apply(narrow_, outputs, Epilogue::kAddF32, output_residual_);
 }
 
-Norm Decoder::normalized(const NormWeights& norm, const float* residual, int rows, float* out_f32) const {
-  return {residual, rows, config_.width, norm.weight, nullptr, config_.norm_epsilon, narrow_, out_f32};
+Linear Decoder::mlp(int layer, const DecoderBatch& batch, const Linear& addition) {
+  const Projections::Layer& weights = projections(batch).layers[layer];
+  backend_.run_together({addition, norm_after(addition, weights_.norms[layer].mlp),
+                         weights.gate_up.apply(narrow_, addition.rows, Epilogue::kSwiGlu, wide_)});
+  return weights.down.apply(wide_, addition.rows, Epilogue::kAddF32, addition.out);
+}
+
+// Returns the operation that rotates the product and stores its keys and values.
+RotateAndStore Decoder::project_qkv(int layer, const DecoderBatch& batch, const Addition& addition) {
+  const LayerNorms& norms = weights_.norms[layer];
+  const int rows = batch.all.rows;
+  backend_.run_together(
+      {addition,
+       {residual_, rows, config_.width, norms.attention.weight, nullptr, config_.norm_epsilon, narrow_},
+       projections(batch).layers[layer].qkv.apply(narrow_, rows, Epilogue::kBf16, wide_)});
+  return {wide_,        batch.rows, rows, norms.q.weight, norms.k.weight, config_.norm_epsilon, weights_.frequencies,
+          cache(layer), queries_};
+}
+
+Attention Decoder::attention_op(int layer, const RunList& runs, const int32_t* page_table, const Bf16* queries) const {
+  return {queries,   cache(layer),     runs.runs,  runs.count,      runs.single_row_runs,
+          runs.rows, runs.longest_run, page_table, /*causal=*/true, narrow_};
+}
+
+Norm Decoder::norm_after(const Linear& addition, const NormWeights& weights, float* out_f32) const {
+  const auto* residual = static_cast<const float*>(addition.out);
+  return {residual, addition.rows, config_.width, weights.weight, nullptr, config_.norm_epsilon, narrow_, out_f32};
 }
 
 }  // namespace swimbird

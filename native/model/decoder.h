@@ -18,10 +18,11 @@ struct RunList {
 struct DecoderBatch {
   const Row* rows;
   RunList all;
-  RunList outputs;  // the rows whose logits are wanted, as runs of one
+  RunList outputs;  // the rows whose logits are wanted, which end their runs
   const int32_t* output_rows;
   const int32_t* page_table;
   bool has_images;
+  bool is_draft;  // the small copy's projections run it
 };
 
 // Where rows' inputs are, besides the embedding table.
@@ -49,11 +50,19 @@ class Decoder {
   float* logits() const { return logits_; }
 
  private:
-  // A layer's last product is left to run with the norm after it.
-  void store_keys(int layer, const DecoderBatch& batch, const std::optional<Linear>& addition);
-  [[nodiscard]] Linear attend(int layer, const RunList& runs, const int32_t* page_table, const Bf16* queries,
-                              float* residual);
-  Norm normalized(const NormWeights& norm, const float* residual, int rows, float* out_f32 = nullptr) const;
+  // Each half of a layer begins with a norm and ends with a product that is added to the residual stream. It returns
+  // that product unrun, and the next half hands it to the back end with its own norm, so that a GPU can fuse them.
+  using Addition = std::optional<Linear>;
+  [[nodiscard]] Linear attention(int layer, const DecoderBatch& batch, const Addition& addition);
+  [[nodiscard]] Linear attention_of_outputs(int layer, const DecoderBatch& batch, const Addition& addition);
+  [[nodiscard]] Linear mlp(int layer, const DecoderBatch& batch, const Linear& addition);
+
+  [[nodiscard]] RotateAndStore project_qkv(int layer, const DecoderBatch& batch, const Addition& addition);
+  Attention attention_op(int layer, const RunList& runs, const int32_t* page_table, const Bf16* queries) const;
+  Norm norm_after(const Linear& addition, const NormWeights& weights, float* out_f32 = nullptr) const;
+  const Projections& projections(const DecoderBatch& batch) const {
+    return batch.is_draft ? weights_.draft : weights_.exact;
+  }
   KvCache cache(int layer) const { return {kv_[layer].get(), kv_pages_, config_.heads}; }
 
   const DecoderConfig config_;

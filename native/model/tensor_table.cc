@@ -1,10 +1,18 @@
 #include "model/tensor_table.h"
 
 #include <algorithm>
+#include <utility>
 
 #include "model/frequencies.h"
 
 namespace swimbird {
+namespace {
+
+const std::string kDecoderRoot = "model.language_model.";
+
+std::string layer_root(int index) { return kDecoderRoot + "layers." + std::to_string(index) + "."; }
+
+}  // namespace
 
 TensorTable::TensorTable(const ModelConfig& config, const std::vector<TensorLocation>& tensors, Backend& backend)
     : backend_(backend), reader_(tensors) {
@@ -13,38 +21,50 @@ TensorTable::TensorTable(const ModelConfig& config, const std::vector<TensorLoca
   list_vision(config.vision, config.decoder.width);
 }
 
-void TensorTable::load(const LoadProgress& progress) {
+void TensorTable::load(bool with_draft, const LoadProgress& progress) {
+  if (!with_draft) draft_ = {};
   size_t loaded = 0;
-  for (const auto& [bytes, load] : entries_) {
-    load();
-    progress(loaded += bytes, bytes_);
+  for (Loads* loads : {&exact_, &draft_}) {
+    for (const auto& [bytes, load] : std::exchange(loads->entries, {})) {
+      load();
+      progress(loaded += bytes, exact_.bytes + draft_.bytes);
+    }
   }
-  entries_.clear();
 }
 
 void TensorTable::list_decoder(const DecoderConfig& config) {
-  const std::string root = "model.language_model.";
   const int width = config.width;
-  const auto projection = [](int columns, bool gated = false) {
-    return MatrixShape{.rows = 0, .columns = columns, .gated = gated, .quantizable = true};
-  };
-  add_stacked(decoder.embeddings, {{root + "embed_tokens", config.vocabulary}},
+  add_stacked(decoder.embeddings, {{kDecoderRoot + "embed_tokens", config.vocabulary}},
               {.rows = 0, .columns = width, .quantizable = config.tied, .lookup = true, .delicate = true});
-  if (!config.tied)
-    add_stacked(decoder.untied_head, {{"lm_head", config.vocabulary}},
-                {.rows = 0, .columns = width, .quantizable = true, .head = true});
-  add_norm(decoder.final_norm, root + "norm", width, false);
+  add_norm(decoder.final_norm, kDecoderRoot + "norm", width, false);
   add_array<Frequency>(decoder.frequencies, config.heads.size / 2,
                        [config](Frequency* out) { decoder_frequencies(config, out); });
-
-  decoder.layers.resize(config.layers);
+  decoder.norms.resize(config.layers);
   for (int index = 0; index < config.layers; ++index) {
-    DecoderLayer& layer = decoder.layers[index];
-    const std::string at = root + "layers." + std::to_string(index) + ".";
-    add_norm(layer.attention_norm, at + "input_layernorm", width, false);
-    add_norm(layer.q_norm, at + "self_attn.q_norm", config.heads.size, false);
-    add_norm(layer.k_norm, at + "self_attn.k_norm", config.heads.size, false);
-    add_norm(layer.mlp_norm, at + "post_attention_layernorm", width, false);
+    LayerNorms& norms = decoder.norms[index];
+    const std::string at = layer_root(index);
+    add_norm(norms.attention, at + "input_layernorm", width, false);
+    add_norm(norms.q, at + "self_attn.q_norm", config.heads.size, false);
+    add_norm(norms.k, at + "self_attn.k_norm", config.heads.size, false);
+    add_norm(norms.mlp, at + "post_attention_layernorm", width, false);
+  }
+  list_projections(decoder.exact, config, false);
+  list_projections(decoder.draft, config, true);
+}
+
+void TensorTable::list_projections(Projections& to, const DecoderConfig& config, bool draft) {
+  const int width = config.width;
+  const auto projection = [&](int columns, bool gated = false) {
+    return MatrixShape{.rows = 0, .columns = columns, .gated = gated, .quantizable = true, .draft = draft};
+  };
+  if (draft || !config.tied) {
+    add_stacked(to.head, {{config.tied ? kDecoderRoot + "embed_tokens" : "lm_head", config.vocabulary}},
+                {.rows = 0, .columns = width, .quantizable = true, .draft = draft, .head = true});
+  }
+  to.layers.resize(config.layers);
+  for (int index = 0; index < config.layers; ++index) {
+    Projections::Layer& layer = to.layers[index];
+    const std::string at = layer_root(index);
     add_stacked(layer.qkv,
                 {{at + "self_attn.q_proj", config.q_width()},
                  {at + "self_attn.k_proj", config.kv_width()},
@@ -112,14 +132,14 @@ void TensorTable::list_patch_embedding(const VisionConfig& config) {
   for (int slice = 0; slice < slices; ++slice) add_sum(vision.frame_embeddings[slice], slice, slice + 1);
 }
 
-void TensorTable::add(size_t bytes, std::function<void()> load) {
-  bytes_ += bytes;
-  entries_.emplace_back(bytes, std::move(load));
+void TensorTable::Loads::add(size_t size, std::function<void()> load) {
+  bytes += size;
+  entries.emplace_back(size, std::move(load));
 }
 
 template <class T>
 void TensorTable::add_array(T*& to, size_t count, std::function<void(T*)> fill) {
-  add(count * sizeof(T), [this, &to, count, fill] {
+  exact_.add(count * sizeof(T), [this, &to, count, fill] {
     std::vector<T> values(count);
     fill(values.data());
     to = reinterpret_cast<T*>(arrays_.emplace_back(backend_.allocate(count * sizeof(T))).get());
@@ -140,7 +160,9 @@ void TensorTable::add_norm(NormWeights& to, const std::string& module, int width
 }
 
 void TensorTable::add_matrix(Dense& to, MatrixShape shape, RowReader read) {
-  add(backend_.matrix_bytes(shape), [this, &to, shape, read] { to.matrix = backend_.load_matrix(shape, read); });
+  Loads& loads = shape.draft ? draft_ : exact_;
+  loads.add(backend_.matrix_bytes(shape), [this, &to, shape, read] { to.matrix = backend_.load_matrix(shape, read); });
+  if (std::exchange(shape.draft, false)) replaced_bytes_ += backend_.matrix_bytes(shape);
 }
 
 // Stacks the parts into one matrix. They give it its number of rows.
@@ -165,6 +187,7 @@ void TensorTable::add_biased(Dense& to, const std::string& module, int rows, int
   add_stacked(to, {{module, rows}},
               {.rows = 0, .columns = columns, .quantizable = backend_.info().compresses_encoder, .delicate = true});
   add_floats(to.bias, module + ".bias", {rows});
+  add_array<Bf16>(to.rounded_bias, rows, [=, this](Bf16* out) { reader_.read(module + ".bias", 0, rows, out); });
 }
 
 }  // namespace swimbird

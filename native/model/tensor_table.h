@@ -13,8 +13,12 @@ class TensorTable {
   // Checks every tensor against the configuration, and reads none.
   TensorTable(const ModelConfig& config, const std::vector<TensorLocation>& tensors, Backend& backend);
 
-  size_t bytes() const { return bytes_; }
-  void load(const LoadProgress& progress);
+  // Without the draft copy.
+  size_t bytes() const { return exact_.bytes; }
+  size_t draft_bytes() const { return draft_.bytes; }
+  size_t replaced_bytes() const { return replaced_bytes_; }  // what the copy's matrices take in the model's own format
+
+  void load(bool with_draft, const LoadProgress& progress);
 
   DecoderWeights decoder;
   VisionWeights vision;
@@ -25,11 +29,18 @@ class TensorTable {
     int rows;
   };
 
+  struct Loads {
+    std::vector<std::pair<size_t, std::function<void()>>> entries;
+    size_t bytes = 0;
+
+    void add(size_t size, std::function<void()> load);
+  };
+
   void list_decoder(const DecoderConfig& config);
+  void list_projections(Projections& to, const DecoderConfig& config, bool draft);
   void list_vision(const VisionConfig& config, int decoder_width);
   void list_patch_embedding(const VisionConfig& config);
 
-  void add(size_t bytes, std::function<void()> load);
   template <class T>
   void add_array(T*& to, size_t count, std::function<void(T*)> fill);
   void add_floats(float*& to, const std::string& name, const std::vector<int64_t>& shape);
@@ -40,9 +51,9 @@ class TensorTable {
 
   Backend& backend_;
   TensorReader reader_;
-  std::vector<std::pair<size_t, std::function<void()>>> entries_;
+  Loads exact_, draft_;
   std::vector<Memory> arrays_;
-  size_t bytes_ = 0;
+  size_t replaced_bytes_ = 0;
 };
 
 }  // namespace swimbird

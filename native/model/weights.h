@@ -8,9 +8,10 @@ namespace swimbird {
 struct Dense {
   std::unique_ptr<Matrix> matrix;
   float* bias = nullptr;
+  Bf16* rounded_bias = nullptr;
 
   Linear apply(const Bf16* in, int rows, Epilogue epilogue, void* out) const {
-    return {in, rows, matrix.get(), bias, epilogue, out};
+    return {in, rows, matrix.get(), bias, epilogue, out, rounded_bias};
   }
 };
 
@@ -19,18 +20,26 @@ struct NormWeights {
   float* bias = nullptr;
 };
 
-struct DecoderLayer {
-  NormWeights attention_norm, q_norm, k_norm, mlp_norm;
-  Dense qkv, attention_out, gate_up, down;
+struct LayerNorms {
+  NormWeights attention, q, k, mlp;
+};
+
+// The decoder's matrices, which are nearly all of its bytes.
+struct Projections {
+  struct Layer {
+    Dense qkv, attention_out, gate_up, down;
+  };
+
+  std::vector<Layer> layers;
+  Dense head;  // absent where the embedding table serves
 };
 
 struct DecoderWeights {
-  Dense embeddings, untied_head;
-  std::vector<DecoderLayer> layers;
+  Dense embeddings;
+  std::vector<LayerNorms> norms;
   NormWeights final_norm;
+  Projections exact, draft;  // the second is a small copy, and is loaded only for speculation
   Frequency* frequencies = nullptr;
-
-  const Dense& head() const { return untied_head.matrix ? untied_head : embeddings; }
 };
 
 struct VisionBlock {

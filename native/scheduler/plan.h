@@ -36,6 +36,7 @@ struct Plan {
   std::vector<Run> runs;
   std::vector<int32_t> page_table;
   int decode_rows = 0, decode_runs = 0;  // none of these reads an entry that another run of the step stores
+  bool is_draft = false;                 // the model's small copy runs it, only to guess
   std::vector<const float*> replayed;    // what kReplay rows index
 
   std::vector<Output> outputs;

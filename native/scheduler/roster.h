@@ -43,32 +43,45 @@ class Roster {
     std::deque<SequencePtr> waiting;
     std::vector<SequencePtr> resident;  // they hold pages; in order of admission
     int slots = 0;
-    int64_t queued_at = 0;  // the step since which it has had no slot
-    bool is_new = true;     // it has never had one
+    int64_t queued_at = 0;     // the step since which it has had no slot
+    bool is_new = true;        // it has never had one, nor settled into the queue
+    bool is_favoured = false;  // it came as the census's favourite
   };
 
   // Who may be made to give up a slot.
   struct Openings {
-    SequencePtr paused, richest, idle, turn_over;
+    Sequence *paused = nullptr, *richest = nullptr, *idle = nullptr, *turn_over = nullptr;
+    int richest_slots = 1;
   };
 
   // What is known of all the requests that are not paused.
   struct Census {
-    int share = 0;  // of the pool, in pages
+    int equal_share = 0;     // of the pool, in pages
+    int favoured_share = 0;  // the same, had nobody to wait for a slot
     int paused_pages = 0;
     bool pool_in_use = false;
     const Party *oldest = nullptr, *first_in_line = nullptr;  // the second is the oldest that has no pages
+
+    // A long queue makes an equal share too small for anything. So the smallest newcomer counts only those that can
+    // run, unless it is one of a crowd of its like, which are best served in order.
+    const Party* favourite = nullptr;
+
+    int share_of(const Party& party) const {
+      return party.is_favoured || &party == favourite ? favoured_share : equal_share;
+    }
   };
 
   bool seat_one();
   Openings find_openings() const;
-  SequencePtr slot_to_take(const Party& party, const Openings& openings, const Census& census) const;
-  bool admit(Party& party, const Census& census);
+  Sequence* slot_to_take(const Party& party, const Openings& openings, const Census& census) const;
+  bool admit(Party& party, const SequencePtr& sequence, const Census& census);
+  int growth_beside(const Party& party) const;
   void grow(const SequencePtr& sequence);
-  SequencePtr pages_to_take(const Party& taker, int share, bool within_share, bool by_seniority) const;
+  SequencePtr pages_to_take(const Party& taker, const Census& census, bool within_share, bool by_seniority) const;
 
   Census take_census() const;
-  static SequencePtr next_to_seat(const Party& party);
+  static const SequencePtr* next_to_seat(const Party& party);
+  static bool may_try_for_pages(const Party& party, const Sequence& sequence, const Census& census);
   static int claim(const Party& party, const Sequence* joining = nullptr);
   static bool is_modest_newcomer(const Party& party, const Census& census);
 
@@ -76,10 +89,11 @@ class Roster {
   const Party& party_of(const Sequence& sequence) const { return parties_.at(sequence.request->id); }
   void seat(SequencePtr sequence);
   void unseat(Sequence& sequence);
-  void bench(SequencePtr sequence);
+  void bench(Sequence& sequence);
   void evict(SequencePtr sequence);
   void release(const SequencePtr& sequence);
 
+  const int slots_;
   PagePool& pool_;
   std::map<uint64_t, Party> parties_;  // oldest first
   std::vector<SequencePtr> seated_;

@@ -49,12 +49,11 @@ const std::vector<SequencePtr>& Scheduler::begin_step() {
 bool Scheduler::is_prefilling() const { return std::ranges::any_of(roster_.seated(), is_in_prefill); }
 
 // A draft is never worth evicting anybody for.
-int Scheduler::make_room_for_draft(Sequence& sequence, int tokens) {
-  const int first = sequence.held.computed + 1;
-  const int64_t entries = (std::ssize(sequence.held.pages) + roster_.spare_pages()) * kPageTokens;
-  tokens = static_cast<int>(std::min<int64_t>({tokens, sequence.steps_left() - 1, entries - first}));
-  extend_pages(sequence, first + tokens, pool_);
-  return tokens;
+bool Scheduler::make_room_for_draft(Sequence& sequence, int tokens) {
+  const int entries = sequence.held.computed + 1 + tokens, pages = pages_short(sequence, entries);
+  if (tokens >= sequence.steps_left() || (pages > 0 && pages > roster_.spare_pages())) return false;
+  extend_pages(sequence, entries, pool_);
+  return true;
 }
 
 Plan Scheduler::plan() {
@@ -162,10 +161,10 @@ void Scheduler::close_run(const SequencePtr& sequence, int rows, int sampled, Pl
 }
 
 void Scheduler::roll_back(Sequence& sequence) {
-  sequence.draft.clear();
+  const int rows = 1 + static_cast<int>(std::exchange(sequence.draft, {}).size());
   if (sequence.status != Status::kDecoding) return;
   const int entries = sequence.length() + sequence.unread_samples - 1;  // all but that of its newest token
-  if (entries < sequence.held.computed && !sequence.is_permitted()) sequence.status = Status::kAwaitingPermit;
+  if (entries == sequence.held.computed - rows && !sequence.is_permitted()) sequence.status = Status::kAwaitingPermit;
   truncate_pages(sequence, entries, pool_);
 }
 

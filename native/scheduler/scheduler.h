@@ -33,8 +33,8 @@ class Scheduler {
   // A step takes three calls. This one seats sequences, and returns those that will decode.
   const std::vector<SequencePtr>& begin_step();
 
-  // Those may now be given drafts. Each gets pages for up to `tokens` of them, and this returns for how many.
-  int make_room_for_draft(Sequence& sequence, int tokens);
+  // Those may now be given drafts. This takes the pages for one, if they are spare and the reply can be that long.
+  bool make_room_for_draft(Sequence& sequence, int tokens);
   bool is_prefilling() const;
 
   // An empty plan means that every sequence waits for something outside the scheduler.

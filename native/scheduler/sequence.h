@@ -17,14 +17,20 @@ enum class Status {
   kFinished,
 };
 
+// What the device has in a sequence's slot. Drafting leaves it ahead of the sequence.
+enum class SlotContents { kAnothers, kCurrent, kSupposed };
+
 // One sample of a request, and what it has generated. That is all it needs to resume, so eviction just drops `held`.
-class Sequence {
+class Sequence : public std::enable_shared_from_this<Sequence> {
  public:
   Sequence(std::shared_ptr<OpenRequest> request, int sample, const Vocabulary& vocabulary);
 
   int length() const { return request->prompt_length() + static_cast<int>(reply.size()); }
+
+  // Past its length come the tokens of its draft.
   int32_t token(int index) const {
-    return index < request->prompt_length() ? request->prompt[index] : reply[index - request->prompt_length()];
+    if (index < request->prompt_length()) return request->prompt[index];
+    return index < length() ? reply[index - request->prompt_length()] : draft[index - length()];
   }
 
   // The leading KV entries that token ids determine for good. They end at the first vector that was fed back, and
@@ -36,7 +42,7 @@ class Sequence {
 
   int steps_launched() const { return state.generated + unread_samples; }
   int steps_left() const { return request->max_tokens - steps_launched(); }
-  bool is_permitted() const { return steps_launched() < permitted_steps_; }
+  bool is_permitted(int ahead = 0) const { return steps_launched() + ahead < permitted_steps_; }
   bool is_seated() const { return held.slot != kNone; }
 
   void grant(const Permit& permit, const Vocabulary& vocabulary);
@@ -56,7 +62,7 @@ class Sequence {
 
   struct Holdings {
     int slot = kNone;
-    bool slot_is_filled = false;
+    SlotContents slot_contents = SlotContents::kAnothers;
     bool mask_is_sent = false;
     std::vector<int32_t> pages;
     int computed = 0;       // KV entries, including those of launched steps

@@ -24,7 +24,8 @@ target_link_libraries(ops_test_avx512_emulated PRIVATE cpu_suite)
 
 add_executable(engine_test
   cpu/resize_test.cc cpu/thread_pool_test.cc
-  engine/engine_test.cc engine/fairness_test.cc engine/scheduler_test.cc engine/tiny_model.cc)
+  engine/engine_test.cc engine/fairness_test.cc engine/scheduler_test.cc engine/speculator_test.cc
+  engine/tiny_model.cc)
 target_compile_options(engine_test PRIVATE -Wno-missing-field-initializers -O1)
 target_link_libraries(engine_test PRIVATE swimbird_core swimbird_cpu swimbird_warnings GTest::gtest_main)
 add_test(NAME engine COMMAND engine_test)

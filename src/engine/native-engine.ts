@@ -4,7 +4,9 @@ import type {
 } from './types.ts'
 
 const PROGRESS_INTERVAL_MS = 100
-const TOTALS = ['steps', 'preemptions', 'promptTokens', 'cachedPromptTokens', 'imagesEncoded', 'imageCacheHits'] as const
+const TOTALS = [
+  'steps', 'preemptions', 'promptTokens', 'cachedPromptTokens', 'draftedTokens', 'acceptedTokens', 'imagesEncoded', 'imageCacheHits'
+] as const
 
 interface OpenRequest {
   /** Held so that the pixels outlive the engine's use of them. */

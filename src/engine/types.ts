@@ -75,7 +75,10 @@ export interface EngineOptions {
   maxSequences?: number
   quantization?: 'int8' | 'int4' | 'fp8'
   packWeights?: boolean
-  /** Whether to draft tokens and check several in a step. By default, on a CPU. */
+  /**
+   * Whether to draft tokens and check several in a step. By default it does on a CPU, and keeps a small copy of the model to
+   * draft with if memory is to spare. `true` insists on the copy.
+   */
   speculation?: boolean
   /** CUDA kernel variants, as docs/gpu.md lists them. */
   tuning?: string
@@ -103,7 +106,11 @@ export interface EngineInfo extends DeviceInfo {
   maxSequences: number
   /** Most tokens in one image: the encoder's scratch is reserved for it. */
   maxImageTokens: number
+  /** Where drafts come from: `text` that is repeated or that a permit foretells, or the `model`'s small copy as well. */
+  speculation: 'off' | 'text' | 'model'
   weightBytes: number
+  /** The part of `weightBytes` that is the small copy. */
+  draftBytes: number
   kvBytes: number
   scratchBytes: number
 }
@@ -239,6 +246,9 @@ export interface EngineStats {
   preemptions: number
   promptTokens: number
   cachedPromptTokens: number
+  draftedTokens: number
+  /** Drafted tokens that proved right, each of which saved its sequence a step. */
+  acceptedTokens: number
   imagesEncoded: number
   imageCacheHits: number
 }

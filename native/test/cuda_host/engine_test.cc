@@ -58,6 +58,22 @@ TEST(CudaEngine, TakesMasksWithGraphsAndTwoStepsInFlight) {
   EXPECT_EQ(client.wait(id, SIZE_MAX, 1).tokens, (std::vector{0, 11, 12, 13, 14, 15}));
 }
 
+// A high temperature makes the noise decide, so that rounding does not.
+TEST(CudaEngine, DraftsOnlyWhenAskedAndGivesTheSameTokens) {
+  Request request{.prompt = {1, 2},
+                  .params = {.temperature = 100},
+                  .permit = permit_after({}),
+                  .max_tokens = 14,
+                  .ignore_eos = true};
+  EngineOptions options{.kv_cache_tokens = 256, .max_batch_tokens = 7};
+  Client plain(options, make_cuda_backend({}));
+  EXPECT_EQ(plain.engine.runner().limits().speculation, Speculation::kOff);
+  options.speculation = options.drafts_at_any_cost = true;
+  Client drafting(options, make_cuda_backend({}));
+  EXPECT_EQ(drafting.run(request).tokens, plain.run(request).tokens);
+  EXPECT_GT(drafting.engine.stats().accepted_tokens, 0);
+}
+
 TEST(CudaEngine, FusesEveryNormOfAStepButTheFirstAndTheLast) {
   const auto launches = [](const BackendOptions& options) {
     Client client({.kv_cache_tokens = 256, .max_batch_tokens = 7}, make_cuda_backend(options));

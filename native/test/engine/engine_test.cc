@@ -15,11 +15,11 @@ struct Case {
   std::vector<Reply> expected;  // for each sample
 };
 
-// Each sample alone, whole and cold.
+// Each sample alone, whole, cold and without drafts.
 const std::vector<Case>& cases() {
   static const std::vector<Case> all = [] {
     std::mt19937 random(6);
-    Client client;
+    Client client({.speculation = false});
     std::vector<Case> made;
     for (int i = 0; i < 60; ++i) {
       Case& next = made.emplace_back(Case{random_request(random), {}});
@@ -56,15 +56,17 @@ TEST(Engine, TheCasesHaveSpansAndBothEndings) {
   EXPECT_GE(count([](const Reply& reply) { return reply.finish == Finish::kLength; }), 3);
 }
 
-// Batched, chunked, cached, benched, preempted, paused, with late masks and beside cancellations, every number has the
-// same bits. SWIMBIRD_SOAK_REQUESTS makes it a longer soak.
+// Batched, chunked, cached, benched, preempted, paused, drafted, with late masks and beside cancellations, every number
+// has the same bits. SWIMBIRD_SOAK_REQUESTS makes it a longer soak.
 TEST(Engine, RepliesDoNotDependOnScheduling) {
   const char* soak = std::getenv("SWIMBIRD_SOAK_REQUESTS");
   const int rounds = (soak ? std::stoi(soak) : 600) / 100;
   const EngineOptions settings[] = {{.kv_cache_tokens = 256, .max_batch_tokens = 37, .steps_in_flight = 2},
-                                    {.kv_cache_tokens = 256, .max_batch_tokens = 5, .steps_in_flight = 1},
+                                    {.kv_cache_tokens = 256, .max_batch_tokens = 5, .speculation = false},
                                     {.max_model_len = 256, .steps_in_flight = 2},
-                                    {.kv_cache_tokens = 512, .max_sequences = 7}};
+                                    {.kv_cache_tokens = 512, .max_sequences = 7},
+                                    {.kv_cache_tokens = 256, .max_batch_tokens = 20, .drafts_at_any_cost = true},
+                                    {.max_model_len = 256, .max_sequences = 3, .drafts_at_any_cost = true}};
   std::mt19937 random(7);
   for (const EngineOptions& options : settings) {
     Client client(options);
@@ -98,6 +100,10 @@ TEST(Engine, RepliesDoNotDependOnScheduling) {
     const EngineStats stats = client.engine.stats();
     EXPECT_EQ(stats.waiting + stats.running + stats.kv_pages_used, 0);
     EXPECT_GT(stats.cached_prompt_tokens, 0);
+    if (options.drafts_at_any_cost) {
+      EXPECT_GT(stats.accepted_tokens, 100);
+      EXPECT_GT(stats.drafted_tokens, stats.accepted_tokens + 100);
+    }
     EXPECT_TRUE(stats.preemptions > 0 || !options.kv_cache_tokens);
   }
 }
@@ -158,6 +164,17 @@ TEST(Engine, EveryTokenIsOneThatItsPermitAllows) {
   }
 }
 
+// The copy samples with the noise, bias and penalties of the real step, so it agrees even where a reply is random.
+TEST(Engine, TheCopyFollowsASampledReply) {
+  Request request = endless_text(300);
+  request.params.temperature = 3;
+  request.params.frequency_penalty = 0.2f;
+  request.logit_bias = {{kLatentStart, -100.0f}};
+  Client client({.drafts_at_any_cost = true});
+  EXPECT_TRUE(client.run(request) == Client({.speculation = false}).run(request));
+  EXPECT_LT(client.engine.stats().steps, 150);
+}
+
 TEST(Engine, AMaskOfOnlyEndsWinsOverMinTokens) {
   Request request = endless_text(9);
   request.ignore_eos = false;
@@ -183,7 +200,7 @@ TEST(Engine, ASampleWithoutAPermitHoldsUpNobody) {
 }
 
 TEST(Engine, StaysNearItsCallerAndDeliversRequestsInTurn) {
-  Client client;
+  Client client({.speculation = false});
   Request flood = endless_text(4000);
   flood.seeds.resize(8);
   client.submit(flood);

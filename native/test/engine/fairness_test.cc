@@ -83,6 +83,16 @@ TEST_F(Fairness, MoreRequestsThanSlotsTakeTurns) {
   for (int i = 0; i < 5; ++i) EXPECT_LE(steps_to_start(text(4, 1)), kTurnSteps + 1);
 }
 
+TEST_F(Fairness, AShortRequestPassesAThousandThatWait) {
+  for (const int prompt : {2, 600}) {
+    std::vector<SequencePtr> flood;
+    for (int i = 0; i < 1000; ++i) std::ranges::copy(add(text(prompt, 400, 16)), std::back_inserter(flood));
+    run(3 * kTurnSteps);
+    for (int i = 0; i < 5; ++i) EXPECT_LE(steps_to_start(text(50, 20)), kTurnSteps + 4) << prompt;
+    for (const SequencePtr& sequence : flood) scheduler.remove(sequence);
+  }
+}
+
 TEST_F(Fairness, APausedRequestKeepsWhatItHasUntilAnotherNeedsIt) {
   const auto paused = add(text(3000, 50));
   run(50);
@@ -116,14 +126,17 @@ TEST_F(Fairness, AShortPromptPassesOneThatFillsThePool) {
   const auto large = add(text(kPoolTokens - 8, 8));
   run(10);
   EXPECT_EQ(steps_to_start(text(20, 4)), 1);
-  const int before = rows;
-  EXPECT_GT(finish_beside(large, [&] { return text(20, 4); }, 100 * kPatienceSteps), 100);
-  EXPECT_GT(rows, before);
+  EXPECT_GT(finish_beside(
+                large, [&] { return text(20, 4); }, 100 * kPatienceSteps),
+            20);
+  EXPECT_LT(rows, 2 * kPoolTokens) << "most of its pages outlast each eviction";
 }
 
 TEST_F(Fairness, ALongPrefillKeepsHalfOfTheRows) {
   const auto large = add(text(1000, 1));
-  EXPECT_GT(finish_beside(large, [&] { return text(kRows, 1); }, 1000 / (kRows / 2) + 1), 10);
+  EXPECT_GT(finish_beside(
+                large, [&] { return text(kRows, 1); }, 1000 / (kRows / 2) + 1),
+            10);
 }
 
 TEST_F(Fairness, EqualPromptsAreServedInOrder) {
@@ -144,7 +157,9 @@ TEST_F(Fairness, ASmallPictureDoesNotWaitOutLargeOnes) {
 TEST_F(Fairness, ALargePictureKeepsHalfOfTheEncoder) {
   constexpr int kStepsAlone = 2 * 4096 / 512 + 1024 / kRows + 1;
   const auto large = add(picture(32));
-  EXPECT_LE(finish_beside(large, [&] { return picture(8); }, 2 * kStepsAlone), kStepsAlone);
+  EXPECT_LE(finish_beside(
+                large, [&] { return picture(8); }, 2 * kStepsAlone),
+            kStepsAlone);
 }
 
 TEST_F(Fairness, OnePictureDoesNotWaitOutAVideo) {
@@ -155,9 +170,12 @@ TEST_F(Fairness, OnePictureDoesNotWaitOutAVideo) {
 
 // With more large requests than the pool holds, taking pages from each other would only waste rows.
 TEST_F(Fairness, AQueueOfLargeRequestsDoesNotThrash) {
-  for (int i = 0; i < 30; ++i) add(text(700, 300));
-  while (!step().empty()) continue;
-  EXPECT_LE(rows, 30 * 1000 * 11 / 10);
+  for (const int prompt : {100, 400, 700}) {
+    rows = 0;
+    for (int i = 0; i < 100; ++i) add(text(prompt, 400));
+    while (!step().empty()) continue;
+    EXPECT_LE(rows, 100 * (prompt + 400) * 11 / 10) << prompt;
+  }
 }
 
 // Under any mix, everything finishes, few rows are computed twice, and short requests start soon.

@@ -1,0 +1,23 @@
+#pragma once
+
+namespace swimbird {
+
+// How often one kind of guess has lately been right.
+class Acceptance {
+ public:
+  explicit Acceptance(double prior = 0.5) : rate_(prior) {}
+
+  double rate() const { return rate_; }
+
+  void observe(bool was_right) {
+    if (weight_ < kMemory) ++weight_;
+    rate_ += ((was_right ? 1 : 0) - rate_) / weight_;
+  }
+
+ private:
+  static constexpr int kMemory = 48;
+  double rate_;
+  int weight_ = 3;  // the prior's
+};
+
+}  // namespace swimbird
