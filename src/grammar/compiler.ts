@@ -15,6 +15,7 @@ interface Disposable {
 
 interface NativeMatcher extends Disposable {
   _acceptString: (bytes: Uint8Array) => boolean
+  findJumpForwardString: () => string
   getNextTokenBitmask: () => Promise<Int32Array>
 }
 
@@ -30,6 +31,7 @@ interface XGrammar {
 /** Trying a shape takes the engine about a fifth of a microsecond. */
 const MAX_COST = 15_000_000
 const CACHED_MASKS = 256
+const MOST_FORCED_TOKENS = 8
 
 /** The package is CommonJS, but says that it is a module, so Node cannot load it. */
 function loadXGrammar (): XGrammar {
@@ -45,6 +47,8 @@ function loadXGrammar (): XGrammar {
 export interface Matcher extends Disposable {
   /** Takes the reply's next bytes, and gives the tokens that may follow them. */
   advance: (bytes: Uint8Array) => Promise<Uint32Array>
+  /** The first tokens of any text that must come next. */
+  forcedTokens: () => number[]
 }
 
 export interface CompiledGrammar extends Disposable {
@@ -91,9 +95,15 @@ export class Compiler {
   }
 
   #matcher (native: NativeMatcher, shapes: readonly Shape[], grammar: number): Matcher {
+    let forced = Buffer.alloc(0)
     return {
       dispose: () => native.dispose(),
+      forcedTokens: () => {
+        if (forced.length === 0) forced = Buffer.from(native.findJumpForwardString())
+        return this.#tokens.likelyTokens(forced, MOST_FORCED_TOKENS)
+      },
       advance: async bytes => {
+        forced = forced.subarray(bytes.length)
         if (!native._acceptString(bytes)) throw new Error('a token that the mask allowed does not fit the grammar')
         const allowed = await native.getNextTokenBitmask()
         const key = `${grammar} ${Buffer.from(allowed.buffer).toString('latin1')}`

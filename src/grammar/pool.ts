@@ -19,8 +19,8 @@ const BEARABLE_MILLISECONDS = 300
 
 /** Follows one reply. */
 export interface Matcher {
-  /** Takes the reply's next bytes, and gives the tokens that may follow them. */
-  advance: (bytes: Uint8Array) => Promise<Uint32Array>
+  /** Takes the reply's next bytes, and gives the tokens that may follow them, and any that probably must. */
+  advance: (bytes: Uint8Array) => Promise<{ mask: Uint32Array, forcedTokens?: number[] }>
   close: () => void
 }
 
@@ -160,7 +160,7 @@ export class GrammarPool {
         const matcher = ++this.#lastId
         return {
           // A copy, since posting a view would copy all that it is a view of.
-          advance: async bytes => (await ask(host, { kind: 'advance', grammar, matcher, bytes: new Uint8Array(bytes) })).mask,
+          advance: bytes => ask(host, { kind: 'advance', grammar, matcher, bytes: new Uint8Array(bytes) }),
           close: () => host.thread.tell({ kind: 'close', matcher })
         }
       },

@@ -94,6 +94,22 @@ export class TokenClasses {
     return Array.from(spellings, spelling => ({ spelling, tokens: [this.#tokensBySpelling.get(spelling) as number] }))
   }
 
+  /** A guess at how a model would write the start of this text: the longest token, again and again. */
+  likelyTokens (text: Buffer, most: number): number[] {
+    const tokens: number[] = []
+    for (let start = 0, end = this.#longest; start < Math.min(end, text.length) && tokens.length < most;) {
+      end = Math.min(end, text.length)
+      const token = this.#tokensBySpelling.get(text.toString('latin1', start, end))
+      if (token === undefined) {
+        end--
+      } else {
+        tokens.push(token);
+        [start, end] = [end, end + this.#longest]
+      }
+    }
+    return tokens
+  }
+
   /** The end of an earlier token's character stays KEPT, and so does the rest of an escape. */
   #findCharacters (start: number, end: number): void {
     for (let at = start; at < end; at++) {

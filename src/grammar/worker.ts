@@ -8,7 +8,7 @@ export type Question =
   | { kind: 'advance', grammar: number, matcher: number, bytes: Uint8Array }
 export type Notice = { kind: 'close', matcher: number } | { kind: 'drop', grammar: number }
 /** Answers come in the order of their questions. Any fault but the grammar's ends the thread. */
-export type Answer = { mask: Uint32Array, milliseconds?: number } | { refusal: string, isUnenforceable: boolean }
+export type Answer = { mask: Uint32Array, forcedTokens?: number[], milliseconds?: number } | { refusal: string, isUnenforceable: boolean }
 
 const WARM_UP: GrammarSpec = { before: '', after: '', body: { type: 'json', schema: { properties: { a: { type: ['string', 'number'] } } } } }
 
@@ -35,7 +35,7 @@ async function answer (question: Question): Promise<Answer> {
   if (question.kind === 'compile') return await compile(question.grammar, JSON.parse(question.spec))
   const matcher = matchers.get(question.matcher) ?? await (grammars.get(question.grammar) as CompiledGrammar).start()
   matchers.set(question.matcher, matcher)
-  return { mask: await matcher.advance(question.bytes) }
+  return { mask: await matcher.advance(question.bytes), forcedTokens: matcher.forcedTokens() }
 }
 
 function dispose<T extends { dispose: () => void }> (all: Map<number, T>, id: number): void {

@@ -92,7 +92,7 @@ t.test('a call is always well formed, and streams as it ends up', async t => {
   ]
   const counts = new Set()
   for (const [model, input, options, most = Infinity] of cases) {
-    const generation = await model.generate({ ...input, tools }, { ...hot, n: 6, maxTokens: 350, ...options })
+    const generation = await model.generate({ ...input, tools }, { ...hot, n: 6, maxTokens: 350, frequencyPenalty: 2, ...options })
     const streamed = Array.from({ length: 6 }, () => [])
     for await (const deltas of generation) {
       for (const { index, blocks } of deltas) {

@@ -20,12 +20,13 @@ t.test('a grammar in use outlives its place in the cache', async t => {
   const held = await pool.acquire(word('held'), '')
   await Promise.all(Array.from({ length: 70 }, async (_, index) => (await pool.acquire(word(`${index}`), '')).release()))
   const matcher = held.start()
-  t.ok(allows(await matcher.advance(Buffer.from('held')), EOS))
+  t.strictSame((await matcher.advance(Buffer.from('he'))).forcedTokens, [...Buffer.from('ld')])
+  t.ok(allows((await matcher.advance(Buffer.from('ld'))).mask, EOS))
   matcher.close()
   held.release()
 })
 
-t.test('a slow grammar is passed by other replies' masks and by repeated grammars', async t => {
+t.test('a slow grammar is passed by running replies and by repeated grammars', async t => {
   const running = await pool.acquire(word('running'), '')
   const order = []
   const slow = pool.acquire(spec({ type: 'regex', pattern: '[ab]*a[ab]{9}[c-z]{0,1000}' }), '').then(grammar => grammar.release()).finally(() => order.push('slow'))

@@ -134,7 +134,10 @@ export class Guide {
       this.#matcher = calls?.grammar.start()
       this.#unmatched = Buffer.from(callReader.head)
     }
-    if (this.inAnswer || callReader !== undefined) return this.#match().then(oneStep)
+    if (this.inAnswer || callReader !== undefined) {
+      return this.#match().then(({ mask, forcedTokens = [] }) =>
+        ({ mask, steps: 1, draft: forcedTokens.length === 0 ? undefined : Int32Array.from(forcedTokens) }))
+    }
     this.close()
 
     if (latentTokens !== undefined && span !== undefined) {
@@ -148,7 +151,7 @@ export class Guide {
     return this.owesText || (place === 'gap' && (answerIsDue || this.#reasonIsDue)) ? this.#opening() : this.#free()
   }
 
-  #match (): Promise<Uint32Array> {
+  #match (): ReturnType<Matcher['advance']> {
     const bytes = this.#unmatched
     this.#unmatched = new Uint8Array()
     return (this.#matcher as Matcher).advance(bytes)
@@ -208,7 +211,7 @@ export class Guide {
     if (!this.#hasBlocks) return this.#offerAnswer(answer.firstMask, others)
     this.#matcher = answer.start()
     this.#unmatched = Buffer.from(TAGGED_ANSWER_FRAME.before)
-    return this.#match().then(mask => this.#offerAnswer(mask, others))
+    return this.#match().then(({ mask }) => this.#offerAnswer(mask, others))
   }
 
   #offerAnswer (mask: Uint32Array, others: readonly number[]): Permit {
