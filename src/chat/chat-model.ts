@@ -147,16 +147,20 @@ export class ChatModel implements Model {
     const images = outline.pictures.map(({ width, height, frames, digest }, index): PromptImage =>
       ({ offset: offsets[index] as number, width, height, frames, digest, pixels: pixels[index] as Uint8Array }))
     const maxTokens = Math.min(options.maxTokens, this.engine.info.maxModelLen - outline.length)
-    const shared = { minTokens, maxLatentTokens: Math.min(options.maxLatentTokens, maxTokens), returnLatents }
+    const maxLatentTokens = Math.min(options.maxLatentTokens, maxTokens)
     return {
       prompt,
       width: decoder.width,
       params: { maxTokens: fields.name('maxTokens'), format: fields.name(options.format === undefined ? 'tools' : 'format') },
       account,
       signal,
-      request: { ...shared, prompt: prompt.tokenIds, images, cacheScope, sampling, seeds, maxTokens, ignoreEos, topLogprobs, returnLatentMaps },
+      request: {
+        prompt: prompt.tokenIds, images, cacheScope, sampling, seeds, maxTokens, minTokens, maxLatentTokens, ignoreEos, topLogprobs, returnLatents, returnLatentMaps
+      },
       rules: {
-        ...shared,
+        minTokens,
+        maxLatentTokens,
+        returnLatents,
         tokens,
         latentTokens,
         eosTokens,

@@ -3,8 +3,8 @@ import type { FieldNames } from './types.ts'
 
 type Field = keyof FieldNames
 
-/** The others are their own names in snake case. */
-const USUAL_NAMES: FieldNames = {
+/** The others are their own names in snake case, and are added as they are met. */
+const usualNames: FieldNames = {
   minPixels: 'mm_processor_kwargs.min_pixels',
   maxPixels: 'mm_processor_kwargs.max_pixels',
   fps: 'mm_processor_kwargs.fps',
@@ -49,7 +49,7 @@ export class Fields {
   }
 
   name (field: Field): string {
-    return this.#names[field] ?? USUAL_NAMES[field] ?? field.replace(/[A-Z]/g, letter => `_${letter.toLowerCase()}`)
+    return this.#names[field] ?? (usualNames[field] ??= field.replace(/[A-Z]/g, letter => `_${letter.toLowerCase()}`))
   }
 
   refuse (field: Field, problem: string): never {

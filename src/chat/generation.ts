@@ -49,7 +49,7 @@ export class RunningGeneration implements Generation {
     // A caller that only iterates hears of a failure there.
     this.#result.catch(() => {})
     const [permit] = this.#builders.map(({ guide }) => guide?.next() as Permit | undefined)
-    this.#handle = engine.submit({ ...request, permit }, { onStep: this.#onStep, onError: this.#fail })
+    this.#handle = engine.submit({ permit, ...request }, { onStep: this.#onStep, onError: this.#fail })
     signal?.addEventListener('abort', this.#onAbort)
   }
 

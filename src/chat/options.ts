@@ -81,8 +81,10 @@ export function checkPromptOptions (options: GenerateOptions): PromptOptions {
   const { cacheScope = '', account, signal } = options
   const fields = new Fields(options.names)
   if (options.fps === 0) fields.refuse('fps', 'must be above 0')
+  const { minPixels, maxPixels } = checkPixelBounds(options, fields.name('minPixels'), fields.name('maxPixels'))
   return {
-    ...checkPixelBounds(options, fields.name('minPixels'), fields.name('maxPixels')),
+    minPixels,
+    maxPixels,
     fps: fields.number('fps', options.fps, 0, MAX_FPS),
     thinking: fields.flag('thinking', options.thinking),
     fields,
@@ -184,9 +186,10 @@ export function checkOptions (
     fields.refuse('reasoningMode', `cannot open a span before the ${fields.name('format')} of a raw prompt`)
   }
   return {
+    // First, since V8 makes a new hidden class on every call for a literal that starts with a spread.
+    seeds: checkSeeds(options, fields),
     ...base,
     ...reasoning,
-    seeds: checkSeeds(options, fields),
     maxTokens: maxTokens ?? Infinity,
     minTokens: fields.integer('minTokens', options.minTokens, 0, Math.min(maxTokens ?? Infinity, MAX_INT32)) ?? 0,
     ignoreEos: fields.flag('ignoreEos', options.ignoreEos) ?? false,

@@ -1,3 +1,4 @@
+import { LRUCache } from 'lru-cache'
 import type { ModelSettings } from '../../checkpoint/checkpoint.ts'
 import { refuse } from '../../input-error.ts'
 import type { MediaReader } from '../../media/reader.ts'
@@ -9,6 +10,9 @@ import type { CheckedInput } from './input.ts'
 import type { Renderer } from './renderer.ts'
 import type { PromptPiece } from './template.ts'
 import { textOf, turnsOf, withPads } from './turns.ts'
+
+const RECENT_TEXT_BYTES = 2 ** 23
+const LONGEST_KEPT_TEXT = 2 ** 14
 
 export interface PromptContext {
   settings: ModelSettings
@@ -34,8 +38,10 @@ export interface Outline {
 
 export class PromptBuilder {
   readonly #context: PromptContext
-  /** The template's own text and the default system prompt. Never users' text, whose timing would tell on them. */
+  /** The template's own text and the default system prompt. */
   readonly #fixedText = new Map<string, number[]>()
+  /** Each turn of a conversation sends the earlier ones again. Kept by scope, or timing would tell what others wrote. */
+  readonly #recentText = new LRUCache<string, number[]>({ maxSize: RECENT_TEXT_BYTES, sizeCalculation: (ids, key) => 200 + 2 * key.length + 8 * ids.length })
 
   private constructor (context: PromptContext) {
     this.#context = context
@@ -62,7 +68,7 @@ export class PromptBuilder {
     const media = input.media.length === 0 ? [] : await reader.inspect(input.media, options)
     const pieces = await this.#render(conversation, media, options)
     const tokens = await this.#tokenize(media.some(one => one.isVideo) ? this.#withVideos(pieces, media) : pieces, options, tokenLimit)
-    const pictures = media.flatMap(({ source, pictures }) => pictures.map(picture => ({ ...picture, source })))
+    const pictures = media.flatMap(({ source, pictures }) => pictures.map(picture => ({ source, ...picture })))
     const imageTokens = pictures.reduce((sum, picture) => sum + picture.tokens, 0)
     const continued = conversation.continueFinalMessage === true ? textOf(conversation.messages.at(-1) as Message) : ''
     const begun = hasLatentTokens ? continued : String(pieces.at(-1))
@@ -132,12 +138,20 @@ export class PromptBuilder {
     return expanded
   }
 
-  async #tokenize (pieces: readonly PromptPiece[], { account, signal }: PromptOptions, limit: number): Promise<number[]> {
+  async #tokenize (pieces: readonly PromptPiece[], { account, signal, cacheScope }: PromptOptions, limit: number): Promise<number[]> {
     const tokens: number[] = []
     for (const piece of pieces) {
-      const known = typeof piece === 'number' ? [piece] : this.#fixedText.get(piece)
-      if (known === undefined) await this.#context.tokenizer.append(tokens, piece as string, { limit, account, signal })
+      if (tokens.length > limit) break
+      if (typeof piece === 'number') {
+        tokens.push(piece)
+        continue
+      }
+      const key = piece.length > LONGEST_KEPT_TEXT ? undefined : `${cacheScope.length} ${cacheScope}${piece}`
+      const known = this.#fixedText.get(piece) ?? (key === undefined ? undefined : this.#recentText.get(key))
+      const start = tokens.length
+      if (known === undefined) await this.#context.tokenizer.append(tokens, piece, { limit, account, signal })
       else for (const token of known) tokens.push(token)
+      if (known === undefined && key !== undefined) this.#recentText.set(key, tokens.slice(start))
     }
     return tokens
   }

@@ -27,7 +27,10 @@ function checkMedia (part: MediaPart, place: string): MediaInput {
     refuse(place, "must be text, or the bytes of an image, a video, its frames or a file, as in { type: 'image', data }")
   }
   const source = part.source ?? place
-  return { ...part, ...checkPixelBounds(part, `${source}.min_pixels`, `${source}.max_pixels`), source }
+  const { minPixels, maxPixels } = checkPixelBounds(part, `${source}.min_pixels`, `${source}.max_pixels`)
+  return part.type === 'frames'
+    ? { type: part.type, frames: part.frames, minPixels, maxPixels, source }
+    : { type: part.type, data: part.data, minPixels, maxPixels, source }
 }
 
 /** Returns the message's pictures and other files, in order. */

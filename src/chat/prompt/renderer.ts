@@ -56,7 +56,7 @@ export class Renderer {
   }
 
   async render (given: RenderJob, claim: ClaimOptions = {}): Promise<Rendered> {
-    const job = this.template.abilities.takesTools ? given : { ...given, tools: [] }
+    const job = this.template.abilities.takesTools || given.tools?.length === 0 ? given : { ...given, tools: [] }
     if (costOf(job) <= MOST_INLINE_MICROSECONDS) return renderOrExplain(this.template, job)
     return await this.#turns.run(1, claim, () => {
       if (this.#thread === undefined || this.#thread.failure !== undefined) this.#thread = new Thread(new URL('worker', import.meta.url), this.#setup)

@@ -76,12 +76,12 @@ export class ChatTemplate {
   /** The turns' text must be well formed. Each image or video is one pad token. Throws if the template does. */
   render (turns: readonly Turn[], { tools = [], variables, ending = 'new turn' }: RenderOptions = {}): PromptPiece[] {
     const functions = tools.map(({ name, description, parameters }) => ({ type: 'function', function: { name, description, parameters } }))
-    const rendered = this.#template.render({
-      ...(variables !== undefined && wellFormed(variables)),
+    const own = {
       messages: ending === 'open' ? withCutMark(turns) : turns,
       tools: tools.length === 0 ? undefined : wellFormed(functions),
       add_generation_prompt: ending === 'new turn'
-    })
+    }
+    const rendered = this.#template.render(variables === undefined ? own : Object.assign(wellFormed(variables), own))
     const pieces = rendered.split(MARK)
     const end = ending === 'open' ? pieces.indexOf(CUT_MARK) : pieces.length
     if (end === -1) throw new Error('it leaves out the last message')

@@ -24,7 +24,7 @@ export const PLAIN_TEXT: Dialect = { tags: 'none', start: 'bare', readsCalls: fa
 export function dialectOf (hasLatentTokens: boolean, begun: string, readsCalls: boolean): Dialect {
   if (!hasLatentTokens) {
     const isThinking = begun.lastIndexOf(THINK_OPEN) > begun.lastIndexOf(THINK_CLOSE)
-    return isThinking ? { tags: 'think', start: 'reason', readsCalls } : { ...PLAIN_TEXT, readsCalls }
+    return isThinking ? { tags: 'think', start: 'reason', readsCalls } : { tags: 'none', start: 'bare', readsCalls }
   }
   const [reason = -1, answer = -1, ...closed] = [REASON_OPEN, ANSWER_OPEN, REASON_CLOSE, ANSWER_CLOSE].map(tag => begun.lastIndexOf(tag))
   const last = Math.max(reason, answer, ...closed)

@@ -65,7 +65,7 @@ export class Transcript {
       if (segment.type !== 'answer') return [segment]
       const text = segment.text.slice(0, contentLeft)
       contentLeft -= text.length
-      return text === '' && (segment.text !== '' || this.stop.match !== undefined) ? [] : [{ ...segment, text }]
+      return text === '' && (segment.text !== '' || this.stop.match !== undefined) ? [] : [{ type: 'answer', text, tagged: segment.tagged }]
     })
     return { content: this.#content, reasoning: this.#reasoning, trace }
   }
