@@ -67,6 +67,8 @@ export class Metrics {
       ['image_cache_hits_total', 'Images that skipped the encoder.', stats => stats.imageCacheHits],
       ['preemptions_total', 'Sequences set aside for others.', stats => stats.preemptions],
       ['engine_steps_total', 'Steps that the engine has run.', stats => stats.steps],
+      ['draft_tokens_total', 'Tokens that speculation has guessed.', stats => stats.draftedTokens],
+      ['accepted_draft_tokens_total', 'Guesses that were right.', stats => stats.acceptedTokens],
       ['log_lines_dropped_total', 'Log lines that standard output did not take.', () => logStream?.dropped ?? 0]
     ])
     // A series that starts at zero lets rate() see its first event.
