@@ -121,7 +121,6 @@ async function probe (name: keyof typeof TARGET_MILLISECONDS, path: string, body
     }, error => console.error(`${name}: ${error.message}`)))
   })
   await Promise.race([Promise.all(open), sleep(LAST_PROBE_MILLISECONDS, undefined, { ref: false })])
-  if (process.env.SERIES) console.log(name, times.filter((_, i) => i % (name === 'health' ? 10 : 3) === 0).map(Math.round).join(' '))
   return times
 }
 
@@ -155,17 +154,22 @@ for (const socket of sockets) socket.destroy()
 
 const isIdle = await untilIdle(url).then(() => true, () => false)
 const metrics = await readMetrics(url).catch(() => ({}) as Record<string, number>)
-peakBytes = Math.max(peakBytes, residentBytes(server.pid, 'VmHWM'))
+const ownPeakBytes = residentBytes(server.pid, 'VmHWM')
+peakBytes = Math.max(peakBytes, ownPeakBytes)
 const wasAlive = server.kill('SIGTERM')
 const exit = await Promise.race([exited, sleep(LAST_PROBE_MILLISECONDS, 'hung')])
 
 const latencies = Object.entries({ health, text, picture }).map(([name, times]) => ({ name, count: times.length, ...spread(times) }))
-const boundBytes = memoryBound(engine, budgetBytes, plan.some(({ name }) => name === 'webp' || name === 'avif'))
+const boundBytes = memoryBound(engine, budgetBytes)
+// Huge files are decoded in child processes, so their allowance must not hide growth in the server's own.
+const ownBoundBytes = memoryBound(engine, budgetBytes, false)
 console.table(plan.map(({ name, clients, size, statuses }) => ({ name, clients, size, ...statuses })))
 console.table(latencies.map(({ name, count, p50, p99, max }) => ({ name, count, p50: Math.round(p50), p99: Math.round(p99), max: Math.round(max) })))
 console.log({
   peakMib: Math.round(peakBytes / MIB),
   boundMib: Math.round(boundBytes / MIB),
+  ownPeakMib: Math.round(ownPeakBytes / MIB),
+  ownBoundMib: Math.round(ownBoundBytes / MIB),
   peakChargedMib: Math.round(peakHeldBytes / MIB),
   tokens: metrics.generation_tokens_total,
   droppedLogLines: metrics.log_lines_dropped_total
@@ -174,7 +178,7 @@ const checks = {
   'no crash, and a clean exit': wasAlive && exit === 0,
   'no 5xx, and no request cut off': !Object.keys(metrics).some(name => name.includes('status="5')) &&
     plan.every(({ statuses }) => Object.keys(statuses).every(status => /^([24]|left)/.test(status))),
-  'peak memory within the sum': peakBytes <= boundBytes,
+  'peak memory within the sum': peakBytes <= boundBytes && ownPeakBytes <= ownBoundBytes,
   'every page and byte free': isIdle,
   ...Object.fromEntries(latencies.map(({ name, p99 }) =>
     [`${name} under ${TARGET_MILLISECONDS[name]} ms at the 99th percentile`, p99 < TARGET_MILLISECONDS[name]]))
