@@ -26,7 +26,10 @@ export interface ReplyContext {
   prompts: ReadonlyArray<{ readonly prompt: Prompt, readonly cachedTokens: number }>
 }
 
-/** Makes one reply. A stream's text comes in pieces, so that no event need be held whole. */
+/**
+ * Makes one reply. A stream's text comes in pieces, so that no event need be held whole.
+ * Start object literals with a plain field: for `{ ...a, b }`, V8 makes new hidden classes on every call.
+ */
 export interface ReplyEncoder {
   /** Unstreamed: hears of each step, if the order of steps shows in the reply. */
   note?: (delta: Delta) => void

@@ -81,7 +81,7 @@ export class ReplyWriter {
     const { raw } = this.#reply
     const text = this.#text
     if (text === '') return true
-    if (!this.started) raw.writeHead(200, { ...this.#reply.hijack().getHeaders() as OutgoingHttpHeaders, ...this.#headers })
+    if (!this.started) raw.writeHead(200, this.#reply.headers(this.#headers).hijack().getHeaders() as OutgoingHttpHeaders)
     this.#endsInEvent = text.endsWith('\n\n')
     this.#sentLength += text.length
     this.#text = ''

@@ -53,12 +53,8 @@ export class MessagesEncoder implements ReplyEncoder {
 
   whole (choices: Choice[]): object {
     const choice = choices[0] as Choice
-    return {
-      ...this.#message(choices),
-      content: this.#outline.blocks.map(block => this.#block(block, block.text, SIGNATURE)),
-      ...stopOf(choice),
-      ...soleOutcome(this.#request, this.#context, choice)
-    }
+    const content = this.#outline.blocks.map(block => this.#block(block, block.text, SIGNATURE))
+    return Object.assign(this.#message(choices), { content }, stopOf(choice), soleOutcome(this.#request, this.#context, choice))
   }
 
   * step (delta: Delta): Generator<string> {

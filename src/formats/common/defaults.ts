@@ -26,7 +26,7 @@ export function withDefaults<Body extends object> (body: Body, defaults: Fields,
   const request = body as Fields
   const isLeftOut = (path: string): boolean =>
     !(RIVALS.find(paths => paths.includes(path)) ?? [path]).some(rival => isGiven(request, rival))
-  const filled = { ...request }
+  const filled: Fields = {}
   for (const [name, value] of Object.entries(defaults)) {
     if (!(name in names)) continue
     if (MERGED.has(name)) {
@@ -36,5 +36,5 @@ export function withDefaults<Body extends object> (body: Body, defaults: Fields,
       filled[name] = value
     }
   }
-  return filled as Body
+  return Object.assign(body, filled)
 }

@@ -15,6 +15,6 @@ function wireToken ({ token, logprob, bytes }: TokenLogprob): Static<typeof Toke
   return { token, logprob: finite(logprob), bytes: Array.from(bytes) }
 }
 
-export function wireLogprob (entry: LogprobEntry): WireLogprob {
-  return { ...wireToken(entry), top_logprobs: entry.top.map(wireToken) }
+export function wireLogprob ({ token, logprob, bytes, top }: LogprobEntry): WireLogprob {
+  return { token, logprob: finite(logprob), bytes: Array.from(bytes), top_logprobs: top.map(wireToken) }
 }

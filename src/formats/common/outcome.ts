@@ -81,8 +81,8 @@ export function soleOutcome (
   request: SharedFields, context: ReplyContext, choice: Choice
 ): ReturnType<typeof outcome> & { system_fingerprint: string, token_ids: TokenIds, prompt_token_ids: TokenIds } {
   return {
-    ...outcome(choice),
     system_fingerprint: context.fingerprint,
+    ...outcome(choice),
     token_ids: tokenIds(request, choice),
     prompt_token_ids: promptTokenIds(request, context)
   }

@@ -29,8 +29,7 @@ export abstract class ChoicesEncoder implements ReplyEncoder {
   }
 
   whole (choices: Choice[]): object {
-    return {
-      ...this.#envelope(this.#names.whole),
+    return Object.assign(this.#envelope(this.#names.whole), {
       choices: choices.map((choice, index) => ({
         index,
         ...this.body(choice),
@@ -40,7 +39,7 @@ export abstract class ChoicesEncoder implements ReplyEncoder {
       })),
       usage: usageOf(this.#context, choices),
       prompt_token_ids: promptTokenIds(this.#request, this.#context)
-    }
+    })
   }
 
   /** A step inside a tag has no event. */

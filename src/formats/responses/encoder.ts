@@ -59,14 +59,13 @@ export class ResponsesEncoder implements ReplyEncoder {
     const status = statusOf(choice)
     const logprobsFor = this.#logprobReader(choice)
     const { blocks, last } = this.#outline
-    return {
-      ...envelope(this.#request, this.#context),
+    return Object.assign(envelope(this.#request, this.#context), {
       status,
       incomplete_details: status === 'incomplete' ? { reason: 'max_output_tokens' } : null,
       output: blocks.map(block => this.#item(block, block === last ? status : 'completed', logprobsFor(block))),
       usage: responseUsage(usageOf(this.#context, choices)),
       ...soleOutcome(this.#request, this.#context, choice)
-    }
+    })
   }
 
   * step (delta: Delta): Generator<string> {
@@ -134,14 +133,14 @@ export class ResponsesEncoder implements ReplyEncoder {
     yield * this.#event('output_item.added', { output_index: block.index, item: this.#item(block, 'in_progress') })
     if (block.type === 'call') return
     const { partEvent, place } = this.#kind(block)
-    yield * this.#event(`${partEvent}.added`, { ...place, part: this.#part(block, '') }, block)
+    yield * this.#event(`${partEvent}.added`, { part: this.#part(block, ''), ...place }, block)
   }
 
   #grow (block: Block, delta: string, logprob?: LogprobEntry): Iterable<string> {
     if (block.type === 'call') return this.#event('function_call_arguments.delta', { delta }, block)
     const { textEvent, place } = this.#kind(block)
     const logprobs = block.type === 'content' ? (logprob ? [wireLogprob(logprob)] : []) : undefined
-    return this.#event(`${textEvent}.delta`, { ...place, delta, logprobs }, block)
+    return this.#event(`${textEvent}.delta`, { delta, logprobs, ...place }, block)
   }
 
   * #close (block: Block, status: Status): Generator<string> {
@@ -150,8 +149,8 @@ export class ResponsesEncoder implements ReplyEncoder {
       yield * this.#event('function_call_arguments.done', { name: block.name, arguments: text }, block)
     } else {
       const { partEvent, textEvent, place } = this.#kind(block)
-      yield * this.#event(`${textEvent}.done`, { ...place, text, logprobs: block.type === 'content' ? [] : undefined }, block)
-      yield * this.#event(`${partEvent}.done`, { ...place, part: this.#part(block, text) }, block)
+      yield * this.#event(`${textEvent}.done`, { text, logprobs: block.type === 'content' ? [] : undefined, ...place }, block)
+      yield * this.#event(`${partEvent}.done`, { part: this.#part(block, text), ...place }, block)
     }
     yield * this.#event('output_item.done', { output_index: block.index, item: this.#item(block, status) })
   }

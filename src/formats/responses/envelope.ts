@@ -39,7 +39,7 @@ export function envelope (request: ResponsesRequest, { id, created, model }: Rep
 export function responseUsage (usage: Usage): ResponseUsage {
   return {
     input_tokens: usage.prompt_tokens,
-    input_tokens_details: { ...usage.prompt_tokens_details, cache_write_tokens: 0 },
+    input_tokens_details: { cache_write_tokens: 0, ...usage.prompt_tokens_details },
     output_tokens: usage.completion_tokens,
     output_tokens_details: usage.completion_tokens_details,
     total_tokens: usage.total_tokens
