@@ -16,7 +16,7 @@ namespace swimbird::check {
 inline constexpr int kRowPeriod = 11;
 inline constexpr int kOutputPeriod = 8 * 13;
 
-// Rounding to bf16, even several times over, gives about a fifth of this.
+// Rounding to bf16, even several times over, gives under a third of this.
 inline constexpr double kRoundingTolerance = 0.02;
 
 struct Answer {

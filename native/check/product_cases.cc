@@ -49,7 +49,8 @@ Answers multiply(Bench& bench, const Setting& setting, const Product& product) {
                                         .gated = parts == 2,
                                         .quantizable = !product.in_encoder || setting.compresses_encoder,
                                         .lookup = is_head && setting.config.decoder.tied,
-                                        .delicate = product.in_encoder || (is_head && setting.config.decoder.tied)},
+                                        .delicate = product.in_encoder || (is_head && setting.config.decoder.tied),
+                                        .head = is_head},
                                        random_weights(bench, setting, parts * period, columns));
   const float* bias = product.in_encoder ? bench.upload(tiled(bench.noise(period, 0.5f), period, 1, outputs)) : nullptr;
   const auto inputs = setting.coarse ? bench.coarse_noise(kRowPeriod, columns, 1) : bench.noise(kRowPeriod * columns);

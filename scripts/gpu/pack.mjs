@@ -9,6 +9,8 @@ import { root, sourceHash } from './source-hash.mjs'
 const LARGEST_MIB = 50
 const NAME = 'swimbird-gpu'
 const PROJECT = ['package.json', 'native', 'bench', 'scripts/gpu', 'test/fixtures/conformance', 'test/fixtures/video']
+/** Loaded only for a PDF or a HEIC picture, which the harness never sends. */
+const UNUSED = ['node_modules/@hyzyla/pdfium', 'node_modules/libheif-js']
 const { GOOGLETEST_SOURCE = '/usr/src/googletest' } = process.env
 const archive = resolve(process.argv[2] ?? join(root, `build/${NAME}.tar.xz`))
 
@@ -17,14 +19,15 @@ const run = (command, args, env) => execFileSync(command, args, { cwd: root, std
 
 function isNeededAtRunTime (file) {
   const name = basename(file)
-  return name.endsWith('.node') ? name.includes(`linux-${process.arch}`) : !/\.(map|d\.[cm]?ts)$/.test(name)
+  return name.endsWith('.node') ? name.includes(`linux-${process.arch}`) && !name.includes('musl') : !/\.(map|d\.[cm]?ts)$/.test(name)
 }
 
 function gather (stage) {
   for (const path of PROJECT) copy(join(root, path), join(stage, path))
   const { packages } = JSON.parse(readFileSync(join(root, 'package-lock.json'), 'utf8'))
   for (const [path, { dev }] of Object.entries(packages)) {
-    if (path && !dev && existsSync(join(root, path))) copy(join(root, path), join(stage, path), isNeededAtRunTime)
+    if (!path || dev || UNUSED.includes(path)) continue
+    if (existsSync(join(root, path))) copy(join(root, path), join(stage, path), isNeededAtRunTime)
   }
   const tsc = join(root, 'node_modules/typescript/bin/tsc')
   run(process.execPath, [tsc, '--noCheck', '--declaration', 'false', '--outDir', join(stage, 'dist')])

@@ -11,8 +11,9 @@ namespace swimbird {
 namespace cuda {
 namespace {
 
-// For cuBLASLt's kernels, the graphs and the allocator's rounding, all of which come after the engine has planned.
-constexpr size_t kHeldBackBytes = size_t{1} << 30;
+// For the graphs and the allocator's rounding, which come after the engine has planned. The self-check has loaded
+// cuBLASLt's kernels by then.
+constexpr size_t kHeldBackBytes = size_t{512} << 20;
 
 WeightFormat requested_format(const BackendOptions& options) {
   const bool packs = options.packs(/*by_default=*/false);
@@ -153,7 +154,7 @@ class CudaBackend final : public Backend {
   WeightFormat format_of(MatrixShape shape) const {
     if (!shape.quantizable || shape.lookup) return WeightFormat::kBf16;
     if (shape.draft) return WeightFormat::kInt4;
-    return format_ == WeightFormat::kInt4 && shape.delicate ? WeightFormat::kFp8 : format_;
+    return format_ == WeightFormat::kInt4 && (shape.delicate || shape.head) ? WeightFormat::kFp8 : format_;
   }
 
   // Such as steps that check drafts. Prefill's kernel would not spread a long sequence over the card.

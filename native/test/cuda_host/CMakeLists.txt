@@ -18,7 +18,7 @@ target_compile_options(swimbird_cuda_host PRIVATE -fno-strict-aliasing -fcf-prot
 
 if(SWIMBIRD_TESTS)
   find_package(GTest REQUIRED)
-  add_executable(cuda_backend_test backend_test.cc engine_test.cc ../engine/tiny_model.cc)
+  add_executable(cuda_backend_test backend_test.cc engine_test.cc ../check/check_test.cc ../engine/tiny_model.cc)
   target_link_libraries(cuda_backend_test PRIVATE
     swimbird_core swimbird_cpu swimbird_cuda_host swimbird_warnings GTest::gtest_main)
   target_compile_options(cuda_backend_test PRIVATE -Wno-missing-field-initializers)
