@@ -52,7 +52,9 @@ Answers multiply(Bench& bench, const Setting& setting, const Product& product) {
                                         .delicate = product.in_encoder || (is_head && setting.config.decoder.tied),
                                         .head = is_head},
                                        random_weights(bench, setting, parts * period, columns));
-  const float* bias = product.in_encoder ? bench.upload(tiled(bench.noise(period, 0.5f), period, 1, outputs)) : nullptr;
+  const std::vector<float> biases = tiled(bench.noise(period, 0.5f), period, 1, outputs);
+  const float* bias = product.in_encoder ? bench.upload(biases) : nullptr;
+  const Bf16* rounded_bias = product.in_encoder ? bench.upload(narrow(biases)) : nullptr;
   const auto inputs = setting.coarse ? bench.coarse_noise(kRowPeriod, columns, 1) : bench.noise(kRowPeriod * columns);
   const Bf16* in = bench.upload(tiled(narrow(inputs), columns, bench.extent(kMostRows, kRowPeriod), columns));
   const std::vector<float> residual = bench.noise(kRowPeriod * period, 0.5f);
@@ -64,7 +66,7 @@ Answers multiply(Bench& bench, const Setting& setting, const Product& product) {
     const void* start = product.epilogue == Epilogue::kAddF32
                             ? static_cast<void*>(bench.upload(tiled(residual, period, rows, outputs)))
                             : bench.blank<std::byte>(bytes);
-    const Linear op{in, rows, weights, bias, product.epilogue, bench.blank<std::byte>(bytes)};
+    const Linear op{in, rows, weights, bias, product.epilogue, bench.blank<std::byte>(bytes), rounded_bias};
     const auto enqueue = [&] { bench.backend.run(op); };
     // A step of decode rows is a graph from its second time on.
     const bool replays = !product.in_encoder && all_rows <= kMostRuns;

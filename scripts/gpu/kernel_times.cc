@@ -50,8 +50,13 @@ class Timer {
     const int rows = 8160 / shrink_;
     const MatrixShape shape{round_up(outputs / shrink_, 8), round_up(columns / shrink_, 8)};
     const auto matrix = load(shape);
-    const Linear op{filled(rows * shape.columns), rows, matrix.get(), uploaded(std::vector(shape.rows, 0.1f)), epilogue,
-                    filled(2 * rows * shape.rows)};
+    const Linear op{filled(rows * shape.columns),
+                    rows,
+                    matrix.get(),
+                    uploaded(std::vector(shape.rows, 0.1f)),
+                    epilogue,
+                    filled(2 * rows * shape.rows),
+                    filled(shape.rows)};
     const double seconds = time(1, [&](int) { backend_->run(op); });
     print("encoder " + name + " (TFLOP/s)", 2e-12 * rows * shape.rows * shape.columns / seconds);
   }

@@ -41,7 +41,7 @@ export function parts ({ capability, rehearse }) {
           againstTransformers,
           // The emulator has no timing for overlap to change.
           ...[...targets, ...when(canOverlap && !rehearse, 'overlap')].map(operations),
-          ...[['--max-batch-tokens', '37'], ['--pack-weights']].map(conformance),
+          ...[['--max-batch-tokens', '37'], ['--pack-weights'], ['--speculation']].map(conformance),
           videoConformance,
           graphAgainstEager,
           ...when(hasFp8, fp8Inputs))

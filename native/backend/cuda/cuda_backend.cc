@@ -40,7 +40,8 @@ Tuning requested_tuning(const BackendOptions& options, const Device& device) {
   return tuning;
 }
 
-// A few runs get more splits each, or more rows, so there is room for many even when few sequences are allowed.
+// A few runs get more splits each, and may have several rows, so there is room for many even when few sequences are
+// allowed.
 int decode_rows(const WorkLimits& limits) { return std::max(limits.runs, 128); }
 
 size_t partials_bytes(const WorkLimits& limits) {
@@ -125,7 +126,8 @@ class CudaBackend final : public Backend {
   void run(const Sample& op) override { sample(queue_, op); }
 
   void run(const Attention& op) override {
-    if (has_only_short_runs(op)) return decode_attention(queue_, op, nullptr, decode_workspace_);
+    // As in a step that checks drafts. Prefill's kernel would not spread a long sequence over the card.
+    if (op.causal && op.rows <= kMostSmallProductRows) return decode_attention(queue_, op, nullptr, decode_workspace_);
     Attention leading = op;
     leading.run_count = leading.rows = op.single_row_runs;
     leading.longest_run = 1;
@@ -155,11 +157,6 @@ class CudaBackend final : public Backend {
     if (!shape.quantizable || shape.lookup) return WeightFormat::kBf16;
     if (shape.draft) return WeightFormat::kInt4;
     return format_ == WeightFormat::kInt4 && (shape.delicate || shape.head) ? WeightFormat::kFp8 : format_;
-  }
-
-  // Such as steps that check drafts. Prefill's kernel would not spread a long sequence over the card.
-  bool has_only_short_runs(const Attention& op) const {
-    return op.causal && op.longest_run <= kLongestShortRun && op.rows <= decode_workspace_.rows;
   }
 
   const int threads_;

@@ -56,6 +56,8 @@ bool Products::is_small(const Linear& op) const {
   const WeightView& weights = weights_of(op);
   // A plain model's drafting copy has no buffer to expand into, and takes only a few rows.
   if (weights.format != WeightFormat::kBf16 && expansion_bytes_ == 0) return true;
+  // cuBLASLt takes a bias only in its output's type.
+  if (op.bias && !op.rounded_bias && output_bytes(op.epilogue) == sizeof(Bf16)) return true;
   const int most_small = weights.format == WeightFormat::kBf16 ? tuning_.small_rows
                          : takes_fp8_inputs(op)                ? kMostSmallProductRows
                                                                : kMostRowsWithoutExpanding;
@@ -118,11 +120,7 @@ void Products::run_large(const Linear& op, const WeightView& weights) {
   auto* expanded = reinterpret_cast<Bf16*>(expanded_.get());
   void* out = gated ? scratch : op.out;
   // The library has no fast kernel for a bias beside a float32 output, so that one is added afterwards.
-  const Bf16* bias = nullptr;
-  if (op.bias && !is_wide) {
-    round_to_bf16(queue_, op.bias, weights.rows, scratch);
-    bias = scratch;
-  }
+  const Bf16* bias = op.bias && !is_wide ? op.rounded_bias : nullptr;
 
   const size_t groups_that_fit = expansion_bytes_ / (sizeof(Bf16) * kGroupRows * weights.columns);
   const int slice = plain ? weights.rows : static_cast<int>(groups_that_fit) * kGroupRows;

@@ -28,7 +28,7 @@ class Products {
   Tuning tuning_;
   size_t expansion_bytes_;
   Cublas cublas_;
-  Memory scratch_;   // a product before its epilogue, a bias as bf16, or a split norm's output
+  Memory scratch_;   // a product before its epilogue, or a split norm's output
   Memory squares_;   // of a split norm
   Memory expanded_;  // compressed weights as bf16
   Memory input_codes_, input_scales_;

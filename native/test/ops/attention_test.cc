@@ -198,6 +198,7 @@ TEST_P(AttentionTest, TakesSeveralRowsOfEachSequence) {
   for (const HeadShape shape : kDecoderShapes) {
     check({.shape = shape, .sequences = {{1, 9}, {8, 8}, {5, 18}, {3, 129}, {7, 64}}, .single_row_runs = 1});
   }
+  check({.shape = {4, 1, 128}, .sequences = {{29, 140}, {2, 2}}});
 }
 
 TEST_P(AttentionTest, RotatesAndAttendsTogetherAsItDoesApart) {
@@ -268,6 +269,7 @@ TEST_P(AttentionTest, AttendsFromPartOfAnImage) {
 
 TEST_P(AttentionTest, SurvivesScoresThatOverflowExp) {
   check({.shape = {4, 2, 64}, .sequences = {{1, 300}, {20, 150}}, .single_row_runs = 1, .sharpness = 60});
+  check({.shape = {4, 2, 64}, .sequences = {{40, 150}}, .sharpness = 60});
   check({.shape = {1, 1, 72}, .sequences = {{20, 200}}, .causal = false, .sharpness = 60});
 }
 

@@ -29,11 +29,6 @@ __global__ void add_bias_kernel(const float* bias, int width, float* out) {
   }
 }
 
-__global__ void round_kernel(const float* in, int count, Bf16* out) {
-  await_inputs();
-  for (int i = 4 * thread_index(); i < count; i += 4 * thread_count()) store4(out + i, load4(in + i));
-}
-
 }  // namespace
 
 void activate(const Queue& queue, Epilogue epilogue, const Bf16* in, int rows, int width, Bf16* out) {
@@ -46,10 +41,6 @@ void activate(const Queue& queue, Epilogue epilogue, const Bf16* in, int rows, i
 
 void add_bias(const Queue& queue, const float* bias, int rows, int width, float* out) {
   launch<add_bias_kernel>(queue, rows, threads_for(width / 4, kMostThreads), bias, width, out);
-}
-
-void round_to_bf16(const Queue& queue, const float* in, int count, Bf16* out) {
-  launch<round_kernel>(queue, 1, threads_for(count / 4, kMostThreads), in, count, out);
 }
 
 }  // namespace swimbird::cuda

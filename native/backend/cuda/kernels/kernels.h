@@ -22,7 +22,6 @@ inline constexpr int kWidestSplitNorm = 16384;
 inline constexpr int kMostSplitNormSums = kMostSmallProductRows * kWidestSplitNorm / kGroupRows;
 inline constexpr int kLargestHeadSize = 128;
 inline constexpr int kMostHeadsPerKvHead = 16;
-inline constexpr int kLongestShortRun = 8;
 
 // The attention kernels are compiled for a few head sizes. The cache pads others with zeros.
 constexpr int cached_head_size(int size) { return size <= 32 ? 32 : size <= 64 ? 64 : size <= 72 ? 72 : 128; }
@@ -56,7 +55,6 @@ void rescale_sums(const Queue& queue, const Linear& op, const WeightView& weight
 // What cuBLASLt's epilogues leave undone. `in` is twice as wide as `out` for kSwiGlu, and may be `out` otherwise.
 void activate(const Queue& queue, Epilogue epilogue, const Bf16* in, int rows, int width, Bf16* out);
 void add_bias(const Queue& queue, const float* bias, int rows, int width, float* out);
-void round_to_bf16(const Queue& queue, const float* in, int count, Bf16* out);
 
 void norm(const Queue& queue, const Norm& op);
 void patchify(const Queue& queue, const Patchify& op);
@@ -75,7 +73,7 @@ struct DecodeWorkspace {
   static size_t partials_bytes(int rows, HeadShape shape);
 };
 
-// For runs that are all short, and causal unless they have one row. It does `rotation` first, if there
+// For runs of one row, or a few causal rows in all. It does `rotation` first, if there
 // is one: each run then has one row, and none reads an entry that another stores.
 void decode_attention(const Queue& queue, const Attention& op, const RotateAndStore* rotation,
                       const DecodeWorkspace& workspace);

@@ -32,7 +32,7 @@ __device__ __forceinline__ uint32_t shared_address(const void* pointer) {
 
 // Waits until the previous kernel has finished. Every thread calls this before it touches anything but weights.
 // With `release_next`, which is Queue::overlap, the next kernel may start before this one ends. cuBLASLt may launch its
-// own that way, and take a bias or weights for constant, so a kernel that writes either never releases the next.
+// own that way, and take weights for constant, so the kernel that expands them never releases the next.
 __device__ __forceinline__ void await_inputs([[maybe_unused]] bool release_next = false) {
 #if __CUDA_ARCH__ >= 900
   if (release_next) asm volatile("griddepcontrol.launch_dependents;");
