@@ -101,7 +101,7 @@ CompressedRows compress_to_int4(std::span<const Bf16> weights, int columns) {
   out.factors.resize(rows * factors_per_row(WeightFormat::kInt4, columns));
   for (size_t row = 0; row < static_cast<size_t>(rows); ++row) {
     for (int first = 0; first < columns; first += kInt4Block) {
-      float block[kInt4Block] = {}, levels[kInt4Block];
+      float block[kInt4Block] = {}, levels[kInt4Block] = {};
       std::ranges::transform(weights.subspan(row * columns + first, std::min(kInt4Block, columns - first)), block,
                              to_float);
       const int step = first / kStepColumns, piece = first / kInt4Block % kPieces;
