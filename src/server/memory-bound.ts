@@ -4,8 +4,8 @@ import { MAX_WORKING_BYTES } from '../media/limits.ts'
 import { PARTS } from '../memory/budget.ts'
 import { MIB } from './settings.ts'
 
-/** Node, the libraries, the tokenizer, the caches of pixels and grammars, and garbage that awaits collection. */
-const RUNTIME_BYTES = 768 * MIB
+/** Node, the tokenizer, the threads for grammars, templates and documents, their caches, and garbage. */
+const RUNTIME_BYTES = 1280 * MIB
 
 /** `withHugeFiles` allows for the one file at a time whose decoding needs more than the budget lends. */
 export function memoryBound (engine: EngineInfo, budgetBytes: number, withHugeFiles = true): number {

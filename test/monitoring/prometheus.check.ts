@@ -56,7 +56,7 @@ async function untilValue (text, expected) {
 // rate() sees only what happens after a series' first scrape, so the same traffic is sent twice.
 for (const round of [1, 2]) {
   for (const mode of ['text', 'vision', 'interleaved']) {
-    const fields = { reasoning_mode: mode, max_tokens: 24 }
+    const fields = { reasoning_mode: mode, max_tokens: 24, cache_salt: `${round}` }
     await post(server.url, ask(`${mode} ${'red green '.repeat(20)}`, [dataUrl(imageFile('tiny.png'))], fields))
   }
   await post(server.url, ask('red '.repeat(40), [], { logit_bias: { 100: 100 }, max_tokens: 64 }))
