@@ -73,7 +73,7 @@ function time (url, { figures, flags, prompt = () => 'Describe the picture.', bo
     join(import.meta.dirname, '../dist/cli/main.js'), 'bench', '--url', url, '--json', '--requests', '1',
     '--system', 'Be helpful.', ...flags.includes('--prompt-tokens') ? [] : ['--prompt', prompt(round)], ...flags.split(' '),
     '--extra-body', JSON.stringify({ temperature: 0, ...body })
-  ], { stdio: ['ignore', 'pipe', 'ignore'] })
+  ], { stdio: 'pipe' })
   const [run] = JSON.parse(output).runs
   return figures.map(figure => run[figure].p50)
 }
