@@ -1,66 +1,68 @@
-"""What the int8 scheme does to a trained vision-language model's logits: int8-error.py MODEL PICTURE...
+"""What rounding a trained vision encoder does to its model's logits: int8-error.py MODEL PICTURE...
 
-It applies the scheme in PyTorch, so it takes models of other architectures, and it does not run our kernels.
-It leaves out the fallback that AVX2 has for matrices with many large outliers.
+It applies our schemes in PyTorch, so it takes models of other architectures. The decoder stays exact:
+format-error.ts measures that through the real kernels. AVX2's fallback for large outliers is left out.
 Each picture is described in float32, and every scheme is scored on that reply.
 """
 
 import copy
 import sys
-from dataclasses import dataclass
+from collections.abc import Callable
+from functools import partial
 
 import torch
 from PIL import Image
 from transformers import AutoModelForImageTextToText, AutoProcessor, BatchFeature
 
+Rounding = Callable[[torch.Tensor], torch.Tensor]
+
+BLOCK = 128
 REPLY_TOKENS = 64
 QUESTION = [{"role": "user", "content": [{"type": "image"}, {"type": "text", "text": "Describe this in detail."}]}]
 
 
-@dataclass
-class Scheme:
-    block: int = 128
-    rotated: bool = True
-    short_sums: bool = False
-    encoder: bool = True
+def blocks_of(values: torch.Tensor) -> torch.Tensor:
+    return torch.nn.functional.pad(values.bfloat16().float(), (0, -values.shape[-1] % BLOCK)).unflatten(-1, (-1, BLOCK))
 
 
-SCHEMES = {
-    "ours": Scheme(),
-    "ours on AVX2": Scheme(short_sums=True),
-    "ours, with an exact encoder": Scheme(encoder=False),
-    "ours, without the rotation": Scheme(rotated=False),
-    "plain blocks of 32, with an exact encoder": Scheme(block=32, rotated=False, encoder=False),
+def in_int8(values: torch.Tensor, rotated: bool = True, short_sums: bool = False) -> torch.Tensor:
+    rotation = torch.ones(1, 1) if rotated else torch.eye(BLOCK)
+    while len(rotation) < BLOCK:
+        rotation = torch.kron(torch.tensor([[1.0, 1.0], [1.0, -1.0]]), rotation) / 2**0.5
+    blocks = blocks_of(values) @ rotation
+    scale = blocks.abs().amax(-1, keepdim=True).clamp_min(1e-30) / (90 if short_sums else 127)
+    if short_sums:
+        scale = torch.maximum(scale, blocks.unflatten(-1, (-1, 16)).norm(dim=-1).amax(-1, keepdim=True) / 179)
+    return torch.matmul((blocks / scale).round() * scale, rotation).flatten(-2)[..., : values.shape[-1]]
+
+
+def in_int4(values: torch.Tensor) -> torch.Tensor:
+    blocks = blocks_of(values)
+    scale = blocks.abs().amax(-1, keepdim=True).clamp_min(1e-30) / 120
+    sets = (blocks / scale).unflatten(-1, (-1, 16))
+    extreme = sets.gather(-1, sets.abs().argmax(-1, keepdim=True))
+    sizes = ((extreme.abs() / 8).round() + torch.tensor([0, -1, 1, 2])).clamp_min(1)
+    factors = sizes.copysign(extreme).clamp(-16, 15)[..., None]
+    tried = (sets[..., None, :] / factors).round().clamp(-7, 8) * factors
+    best = (tried - sets[..., None, :]).square().sum(-1, keepdim=True).argmin(-2, keepdim=True)
+    return (tried.take_along_dim(best, -2).flatten(-3) * scale).flatten(-2)[..., : values.shape[-1]]
+
+
+# How each rounds weights, and how it rounds inputs.
+SCHEMES: dict[str, tuple[Rounding, Rounding]] = {
+    "int8": (in_int8, in_int8),
+    "int8 on AVX2": (partial(in_int8, short_sums=True), partial(in_int8, short_sums=True)),
+    "int4": (in_int4, partial(in_int8, rotated=False)),
 }
 
 
-def scales(blocks: torch.Tensor, short_sums: bool) -> torch.Tensor:
-    largest = blocks.abs().amax(-1, keepdim=True)
-    if not short_sums:
-        return largest / 127
-    longest = blocks.unflatten(-1, (-1, 16)).square().sum(-1).amax(-1, keepdim=True).sqrt()
-    return torch.maximum(largest / 90, longest / 179)
-
-
-def rounded(values: torch.Tensor, scheme: Scheme) -> torch.Tensor:
-    """The values as their int8 blocks stand for them."""
-    rotation = torch.ones(1, 1) if scheme.rotated else torch.eye(scheme.block)
-    while len(rotation) < scheme.block:
-        rotation = torch.kron(torch.tensor([[1.0, 1.0], [1.0, -1.0]]), rotation) / 2**0.5
-    width = values.shape[-1]
-    padded = torch.nn.functional.pad(values.bfloat16().float(), (0, -width % scheme.block))
-    blocks = padded.unflatten(-1, (-1, scheme.block)) @ rotation
-    scale = scales(blocks, scheme.short_sums).clamp_min(1e-30)
-    return torch.matmul((blocks / scale).round() * scale, rotation).flatten(-2)[..., :width]
-
-
-def quantized(model: torch.nn.Module, scheme: Scheme) -> torch.nn.Module:
+def with_rounded_encoder(model: torch.nn.Module, weights: Rounding, inputs: Rounding) -> torch.nn.Module:
     model = copy.deepcopy(model)
     for name, layer in model.named_modules():
         in_decoder = any(part in name for part in ("text_model", "language_model", "lm_head"))
-        if isinstance(layer, torch.nn.Linear) and (in_decoder or scheme.encoder):
-            layer.weight.data = rounded(layer.weight.data, scheme)
-            layer.register_forward_pre_hook(lambda _, inputs: rounded(inputs[0], scheme))
+        if isinstance(layer, torch.nn.Linear) and not in_decoder:
+            layer.weight.data = weights(layer.weight.data)
+            layer.register_forward_pre_hook(lambda _, arguments: inputs(arguments[0]))
     return model
 
 
@@ -80,7 +82,7 @@ def main(name: str, *pictures: str) -> None:
         example.update(input_ids=ids[:, :-1], attention_mask=torch.ones_like(ids[:, :-1]))
     exact = log_probabilities(model, examples)
     for label, scheme in SCHEMES.items():
-        ours = log_probabilities(quantized(model, scheme), examples)
+        ours = log_probabilities(with_rounded_encoder(model, *scheme), examples)
         divergence = (exact.exp() * (exact - ours)).sum(-1).mean()
         same = (ours.argmax(-1) == exact.argmax(-1)).float().mean()
         print(f"{label}: KL {divergence:.4f}, same best token {same:.1%}", flush=True)
