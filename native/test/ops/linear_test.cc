@@ -36,17 +36,20 @@ struct LinearTest : OpTest {
     const size_t count = static_cast<size_t>(p.rows) * p.outputs;
     const auto in = bf16s(limits.linear_inputs);
     const auto weights = bf16s(static_cast<size_t>(shape.rows) * p.columns, 1.5f / std::sqrt(1.f * p.columns));
-    auto bias = floats(shape.rows);
-    for (float& term : bias) term = to_float(to_bf16(term));  // like the weights, it may be applied as bf16
+    const auto rounded_bias = bf16s(shape.rows);
+    std::vector<float> bias;
+    for (const Bf16 term : rounded_bias) bias.push_back(to_float(term));
     const auto residual = floats(count);
     const auto matrix = load(shape, weights);
     Array in_device(backend(), in);
     Array bias_device(backend(), bias);
+    Array rounded_bias_device(backend(), rounded_bias);
     Array<float> out_f32(backend(), writes_f32(p.epilogue) ? count : 1);
     Array<Bf16> out_bf16(backend(), writes_f32(p.epilogue) ? 1 : count);
     if (p.epilogue == kAddF32) out_f32.write(residual);
     backend().run(Linear{in_device.get(), p.rows, matrix.get(), p.has_bias ? bias_device.get() : nullptr, p.epilogue,
-                         writes_f32(p.epilogue) ? static_cast<void*>(out_f32.get()) : out_bf16.get()});
+                         writes_f32(p.epilogue) ? static_cast<void*>(out_f32.get()) : out_bf16.get(),
+                         p.has_bias ? rounded_bias_device.get() : nullptr});
 
     const Values out = writes_f32(p.epilogue) ? widen(out_f32.read()) : widen(out_bf16.read());
     ASSERT_TRUE(std::ranges::all_of(out, [](double x) { return std::isfinite(x); })) << "an output is unwritten";
