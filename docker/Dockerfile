@@ -31,7 +31,7 @@ FROM ${NODE_IMAGE} AS runtime-cpu
 
 FROM ${CUDA_RUNTIME_IMAGE} AS runtime-cuda
 COPY --from=node /usr/local/bin/node /usr/local/bin/node
-ENV LD_LIBRARY_PATH=/opt/swimbird/lib:$LD_LIBRARY_PATH
+ENV LD_LIBRARY_PATH=/opt/swimbird/lib${LD_LIBRARY_PATH:+:$LD_LIBRARY_PATH}
 # The server checks the driver itself, and names both the version found and the version needed.
 ENV NVIDIA_DISABLE_REQUIRE=true
 

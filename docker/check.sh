@@ -5,7 +5,7 @@ set -euo pipefail
 cd "$(dirname "$0")/.."
 
 apt-get update -qq
-DEBIAN_FRONTEND=noninteractive apt-get install -y -qq --no-install-recommends buildah ccache debootstrap procps > /dev/null
+DEBIAN_FRONTEND=noninteractive apt-get install -y -qq --no-install-recommends buildah ccache debootstrap ffmpeg procps > /dev/null
 
 work=$(mktemp -d)
 # The proxy runs as its image's user.

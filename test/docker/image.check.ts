@@ -1,6 +1,9 @@
+import { execFileSync } from 'node:child_process'
 import { readFileSync } from 'node:fs'
+import { join } from 'node:path'
 import OpenAI from 'openai'
 import t from 'tap'
+import { pdfOf } from '../media/documents.ts'
 import { client, shellOutput, startContainer } from './image.ts'
 import { freePort } from './processes.ts'
 
@@ -12,7 +15,6 @@ t.test('the image has its own user, who can write only to the cache, and no buil
   t.equal(shellOutput(t, 'id -u'), '1000')
   t.equal(shellOutput(t, 'find /cache /opt /usr/local -writable'), '/cache')
   t.equal(shellOutput(t, 'command -v g++ cmake; ls /opt/swimbird/node_modules | grep -xE "cmake-js|typescript|tap"; true'), '')
-  t.match(shellOutput(t, 'ffprobe -version > /dev/null && ffmpeg -version'), /^ffmpeg version/)
 })
 
 t.test('the container loads, answers, and drains on SIGTERM', async t => {
@@ -27,6 +29,20 @@ t.test('the container loads, answers, and drains on SIGTERM', async t => {
   const request = { model: 'demo', temperature: 0, messages: [{ role: 'user', content }] }
   t.equal((await completions.create(request)).choices[0].message.content, answer)
   t.equal((await fetch(`${container.url}/v1/models`)).status, 401)
+
+  const clip = join(t.testdir(), 'clip.mp4')
+  execFileSync('ffmpeg', ['-v', 'error', '-f', 'lavfi', '-i', 'testsrc=duration=1:size=128x96:rate=4', clip])
+  const inline = bytes => `data:application/octet-stream;base64,${bytes.toString('base64')}`
+  const files = [
+    { type: 'image_url', image_url: { url: inline(readFileSync(new URL('../fixtures/media/photo.heic', import.meta.url))) } },
+    { type: 'file', file: { file_data: inline(pdfOf([{}])) } },
+    { type: 'video_url', video_url: { url: inline(readFileSync(clip)) } }
+  ]
+  const { choices } = await completions.create({
+    ...request, messages: [{ role: 'user', content: files }], reasoning_effort: 'none', structured_outputs: { choice: ['read'] }
+  })
+  t.equal(choices[0].message.content, 'read', 'it has every decoder, and the grammar engine')
+  t.equal((await fetch(`${container.url}/playground/packages/katex.js`)).status, 200)
 
   const autoscaler = readFileSync(new URL('../../docker/kubernetes/autoscaler.yaml', import.meta.url), 'utf8')
   for (const name of autoscaler.match(/swimbird_\w+/g)) t.equal(await container.metric(name), 0, `it exports ${name}`)
