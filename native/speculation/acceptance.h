@@ -5,7 +5,8 @@ namespace swimbird {
 // How often one kind of guess has lately been right.
 class Acceptance {
  public:
-  explicit Acceptance(double prior = 0.5) : rate_(prior) {}
+  // The prior counts as `weight` observations.
+  explicit Acceptance(double prior = 0.5, int weight = 3) : rate_(prior), weight_(weight) {}
 
   double rate() const { return rate_; }
 
@@ -17,7 +18,7 @@ class Acceptance {
  private:
   static constexpr int kMemory = 48;
   double rate_;
-  int weight_ = 3;  // the prior's
+  int weight_;
 };
 
 }  // namespace swimbird

@@ -7,9 +7,9 @@ namespace swimbird {
 namespace {
 
 // Drafting stops when its credit is spent, and every step earns it this much. That bounds what it can ever cost.
-// With full credit, it tries a draft that seems not to pay, in case that has changed.
+// With as much as at first, it tries a draft that seems not to pay, in case that has changed.
 constexpr double kAllowance = 0.01;
-constexpr double kFirstCredit = 2, kFullCredit = 6;
+constexpr double kFirstCredit = 2.5, kMostCredit = 5;
 
 constexpr int kStepsPerPlain = 32;  // all gains are reckoned against a plain step, so one is timed now and then
 
@@ -35,7 +35,7 @@ void Speculator::propose(const std::vector<SequencePtr>& decoding) {
   rows_ = plain_rows_ = static_cast<int>(decoding.size());
   expected_tokens_ = rows_;
   copy_seconds_ = 0;
-  mood_ = credit_ >= kFullCredit ? Mood::kProbe : Mood::kDraft;
+  mood_ = credit_ >= kFirstCredit ? Mood::kProbe : Mood::kDraft;
   if (!times_.is_known() || credit_ <= 0 || steps_since_plain_ >= kStepsPerPlain) mood_ = Mood::kWatch;
   if (rows_ >= tools_.most_rows) return;
 
@@ -164,7 +164,7 @@ void Speculator::learn(double forward_seconds) {
   accepted_ += gained;
   const double spent =
       (times_.seconds(Pass::kExact, rows_) + copy_seconds_) / times_.seconds(Pass::kExact, plain_rows_);
-  credit_ = std::min(credit_ + kAllowance + 1 + static_cast<double>(gained) / plain_rows_ - spent, kFullCredit);
+  credit_ = std::min(credit_ + kAllowance + 1 + static_cast<double>(gained) / plain_rows_ - spent, kMostCredit);
   steps_since_plain_ = rows_ == plain_rows_ ? 0 : steps_since_plain_ + 1;
 }
 

@@ -70,7 +70,7 @@ class Speculator {
 
   // Greedy and sampled replies repeat themselves, and agree with the copy, at different rates.
   struct Rates {
-    Acceptance foretold{0.9}, copy{0.85};
+    Acceptance foretold{0.9}, copy{0.88, 12};  // the copy is scored only when it runs, so bad luck must not stop it
     std::array<Acceptance, kLongestRepeat> repeat;  // by the length of the match
     std::array<Acceptance, 5> copy_by_odds;
   };

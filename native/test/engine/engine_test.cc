@@ -252,6 +252,24 @@ TEST(Engine, StoppingEndsEverySequence) {
   EXPECT_ERROR(client.submit(request), "stopped");
 }
 
+TEST(Engine, SaysWhenAStepWillNotEnd) {
+  static std::atomic<int> stage;
+  stage = 0;
+  cpu::Kernels hanging = *cpu::portable_kernels();
+  hanging.attention = [](const Attention& op, const cpu::Context& context) {
+    if (int first = 0; stage.compare_exchange_strong(first, 1)) stage.notify_all();
+    stage.wait(1);
+    cpu::portable_kernels()->attention(op, context);
+  };
+  Client client({}, make_cpu_backend({.host_bytes = size_t{1} << 32}, hanging));
+  client.submit(endless_text(100));
+  stage.wait(0);
+  EXPECT_FALSE(client.engine.stop_within(std::chrono::milliseconds(1)));
+  stage = 2;
+  stage.notify_all();
+  EXPECT_TRUE(client.engine.stop_within(std::chrono::minutes(1)));
+}
+
 TEST(Engine, ReportsItsOwnDeath) {
   cpu::Kernels failing = *cpu::portable_kernels();
   failing.sample = [](const Sample&, const cpu::Context&) { throw std::runtime_error("the device is lost"); };
@@ -299,6 +317,24 @@ TEST(Engine, NamesWhatIsWrongWithACheckpoint) {
   EXPECT_ERROR(load([](ModelSpec& s) { s.tensors[0].offset |= 1; }), "holds NaN or infinity");
   EXPECT_ERROR(load([](ModelSpec& s) { s.tensors[0].file += ".absent"; }), ".absent: No such file");
   EXPECT_ERROR(load([](ModelSpec& s) { s.vocabulary.latent_end = kVocabulary; }), "latent token 21");
+}
+
+TEST(Engine, TakesTheCopyUnaskedOnlyIfMemoryIsToSpare) {
+  constexpr size_t kGiB = size_t{1} << 30;
+  const auto choice = [](std::optional<bool> asked, size_t available, DraftCopy copy) {
+    const EngineOptions options{.speculation = asked};
+    const BackendInfo cpu = make_cpu_backend({.host_bytes = available})->info();
+    Limits limits = choose_limits(options, tiny_model().config, cpu);
+    MemoryUse use{.weights = 12 * kGiB};
+    fit_memory(options, cpu, /*page_bytes=*/2 << 20, copy, limits, use);
+    return limits.speculation;
+  };
+  EXPECT_EQ(choice({}, 24 * kGiB, {4 * kGiB, 11 * kGiB}), Speculation::kModel);
+  EXPECT_EQ(choice({}, 20 * kGiB, {4 * kGiB, 11 * kGiB}), Speculation::kText);
+  EXPECT_EQ(choice(true, 20 * kGiB, {4 * kGiB, 11 * kGiB}), Speculation::kModel);
+  EXPECT_EQ(choice(true, 24 * kGiB, {4 * kGiB, 4 * kGiB}), Speculation::kText);
+  EXPECT_EQ(choice(false, 24 * kGiB, {4 * kGiB, 11 * kGiB}), Speculation::kOff);
+  EXPECT_ERROR(choice(true, 16 * kGiB, {4 * kGiB, 11 * kGiB}), "leave out --speculation");
 }
 
 TEST(Engine, FitsTheKvPoolToMemoryOrSaysWhatToChange) {
