@@ -1,6 +1,7 @@
 #include "scheduler/roster.h"
 
 #include <algorithm>
+#include <bit>
 #include <ranges>
 #include <tuple>
 #include <utility>
@@ -97,7 +98,8 @@ bool Roster::seat_one() {
     const SequencePtr* next = next_to_seat(party);
     if (!next || ((*next)->status == Status::kWaiting && !may_try_for_pages(party, **next, census))) continue;
     const bool goes_by_size = newcomers_turn_ && is_modest_newcomer(party, census);
-    line.emplace_back(party.slots, goes_by_size ? size_of(*party.request) : INT_MAX, party.queued_at, id);
+    const int size = &party == census.favourite ? 0 : size_of(*party.request);
+    line.emplace_back(party.slots, goes_by_size ? size : INT_MAX, party.queued_at, id);
   }
   for (std::ranges::make_heap(line, std::greater()); !line.empty(); line.pop_back()) {
     std::ranges::pop_heap(line, std::greater());
@@ -239,27 +241,28 @@ SequencePtr Roster::pages_to_take(const Party& taker, const Census& census, bool
 
 Roster::Census Roster::take_census() const {
   Census census;
-  std::vector<int> sizes;
+  int active = 0;
+  std::array<int, 33> alike{};  // requests, by the bits of their size
+  const auto kind_of = [](const Party& party) { return std::bit_width<unsigned>(size_of(*party.request)); };
   for (const Party& party : parties_ | std::views::values) {
     if (party.request->paused) {
       census.paused_pages += claim(party);
       continue;
     }
-    if (sizes.empty()) census.oldest = &party;
-    sizes.push_back(size_of(*party.request));
-    if (party.is_new && (!census.favourite || sizes.back() < size_of(*census.favourite->request)))
-      census.favourite = &party;
+    if (active++ == 0) census.oldest = &party;
+    ++alike[kind_of(party)];
     if (!party.resident.empty()) {
       census.pool_in_use = true;
     } else if (!census.first_in_line && next_to_seat(party)) {
       census.first_in_line = &party;
     }
   }
-  census.equal_share = pool_.size() / std::max(static_cast<int>(sizes.size()), 1);
+  census.equal_share = pool_.size() / std::max(active, 1);
   census.favoured_share = std::max(census.equal_share, pool_.size() / slots_);
-  const int own = census.favourite ? size_of(*census.favourite->request) : 0;
-  const auto is_alike = [&](int size) { return size < 2 * own && own < 2 * size; };
-  if (std::ranges::count_if(sizes, is_alike) > std::max(slots_ / 4, 4)) census.favourite = nullptr;
+  for (const Party& party : parties_ | std::views::values) {
+    if (!party.is_new || party.request->paused || alike[kind_of(party)] > std::max(slots_ / 4, 4)) continue;
+    if (!census.favourite || size_of(*party.request) < size_of(*census.favourite->request)) census.favourite = &party;
+  }
   return census;
 }
 

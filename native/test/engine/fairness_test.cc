@@ -84,9 +84,9 @@ TEST_F(Fairness, MoreRequestsThanSlotsTakeTurns) {
 }
 
 TEST_F(Fairness, AShortRequestPassesAThousandThatWait) {
-  for (const int prompt : {2, 600}) {
+  for (const auto& [prompt, samples] : {std::pair(2, 16), std::pair(600, 16), std::pair(2, 1)}) {
     std::vector<SequencePtr> flood;
-    for (int i = 0; i < 1000; ++i) std::ranges::copy(add(text(prompt, 400, 16)), std::back_inserter(flood));
+    for (int i = 0; i < 1000; ++i) std::ranges::copy(add(text(prompt, 400, samples)), std::back_inserter(flood));
     run(3 * kTurnSteps);
     for (int i = 0; i < 5; ++i) EXPECT_LE(steps_to_start(text(50, 20)), kTurnSteps + 4) << prompt;
     for (const SequencePtr& sequence : flood) scheduler.remove(sequence);
