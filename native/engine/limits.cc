@@ -16,7 +16,7 @@ constexpr int kMostImageTokens = 16384;
 constexpr int kLeastLaneTokens = 64;
 constexpr int kMostExportedTokens = 1024;  // 8 MiB of the 8B model's, which the host copies within a decode step
 constexpr int kMostKvTokens = 1 << 26;
-constexpr size_t kLeastBytesWorthCopying = size_t{32} << 20;  // fewer stay in the caches, where size buys no speed
+constexpr size_t kLeastBytesWorthDrafts = size_t{32} << 20;  // with fewer, a step is too quick to repay the choosing
 constexpr size_t kRoomBesideCopy = size_t{2} << 30;
 
 void require_range(const char* flag, std::optional<int> value, int least, int most) {
@@ -66,6 +66,9 @@ Limits choose_limits(const EngineOptions& options, const ModelConfig& config, co
 
 void fit_memory(const EngineOptions& options, const BackendInfo& backend, size_t page_bytes, DraftCopy copy,
                 Limits& limits, MemoryUse& use) {
+  const bool is_wanted =
+      options.speculation || options.drafts_at_any_cost || copy.replaced_bytes >= kLeastBytesWorthDrafts;
+  if (!is_wanted) limits.speculation = Speculation::kOff;
   const bool copy_may_pay = limits.speculation != Speculation::kOff && copy.bytes < 0.7 * copy.replaced_bytes;
   const auto add_copy = [&] {
     limits.speculation = Speculation::kModel;
@@ -98,7 +101,7 @@ void fit_memory(const EngineOptions& options, const BackendInfo& backend, size_t
 
   // Unasked, the copy takes only memory that nothing else wants.
   const bool copy_fits = room - use.kv >= copy.bytes + std::min(copy.bytes, kRoomBesideCopy);
-  if (use.draft == 0 && copy_may_pay && copy.replaced_bytes >= kLeastBytesWorthCopying && copy_fits) add_copy();
+  if (use.draft == 0 && copy_may_pay && copy_fits) add_copy();
 }
 
 }  // namespace swimbird

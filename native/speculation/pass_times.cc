@@ -34,12 +34,7 @@ PassTimes::PassTimes() {
   }
 }
 
-// A row never makes a pass quicker, whatever the noise says.
-double PassTimes::seconds(Pass pass, int rows) const {
-  const Place place(pass, rows);
-  const auto fewer = log_seconds_.begin() + place.knot;
-  return std::exp(std::max(place.in(log_seconds_), *std::max_element(fewer - place.knot % kKnots, fewer + 1)));
-}
+double PassTimes::seconds(Pass pass, int rows) const { return std::exp(Place(pass, rows).in(log_seconds_)); }
 
 void PassTimes::observe(Pass pass, int rows, double seconds) {
   if (rows > kMostCheckedRows || !(seconds > 0)) return;

@@ -11,7 +11,8 @@ namespace {
 constexpr double kAllowance = 0.01;
 constexpr double kFirstCredit = 2.5, kMostCredit = 5;
 
-constexpr int kStepsPerPlain = 32;  // all gains are reckoned against a plain step, so one is timed now and then
+// All gains are reckoned against a plain step, so one is timed now and then, and often at first.
+constexpr int kMostStepsPerPlain = 32;
 
 // Costs and odds are estimates, so a guess must pay with something to spare.
 constexpr double kMargin = 1.1, kLeastGain = 0.05;
@@ -36,7 +37,8 @@ void Speculator::propose(const std::vector<SequencePtr>& decoding) {
   expected_tokens_ = rows_;
   copy_seconds_ = 0;
   mood_ = credit_ >= kFirstCredit ? Mood::kProbe : Mood::kDraft;
-  if (!times_.is_known() || credit_ <= 0 || steps_since_plain_ >= kStepsPerPlain) mood_ = Mood::kWatch;
+  if (!times_.is_known() || credit_ <= 0 || steps_since_plain_ >= steps_per_plain_) mood_ = Mood::kWatch;
+  if (steps_since_plain_ >= steps_per_plain_) steps_per_plain_ = std::min(steps_per_plain_ + 1, kMostStepsPerPlain);
   if (rows_ >= tools_.most_rows) return;
 
   // A latent step's input is a vector, which no guess can match.

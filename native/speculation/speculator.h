@@ -88,7 +88,7 @@ class Speculator {
   PassTimes times_;
   std::array<Rates, 2> rates_;
   double credit_;  // in plain steps: what drafts may still lose
-  int steps_since_plain_ = 0;
+  int steps_since_plain_ = 0, steps_per_plain_ = 1;
   int64_t drafted_ = 0, accepted_ = 0;
 
   // Of the step under way.

@@ -76,8 +76,8 @@ export interface EngineOptions {
   quantization?: 'int8' | 'int4' | 'fp8'
   packWeights?: boolean
   /**
-   * Whether to draft tokens and check several in a step. By default it does on a CPU, and keeps a small copy of the model to
-   * draft with if memory is to spare. `true` insists on the copy.
+   * Whether to draft tokens and check several in a step. By default a CPU does, for all but tiny models, and keeps a small
+   * copy of the model to draft with if memory is to spare. `true` insists on the copy.
    */
   speculation?: boolean
   /** CUDA kernel variants, as docs/gpu.md lists them. */

@@ -64,7 +64,7 @@ TEST(Engine, RepliesDoNotDependOnScheduling) {
   const EngineOptions settings[] = {{.kv_cache_tokens = 256, .max_batch_tokens = 37, .steps_in_flight = 2},
                                     {.kv_cache_tokens = 256, .max_batch_tokens = 5, .speculation = false},
                                     {.max_model_len = 256, .steps_in_flight = 2},
-                                    {.kv_cache_tokens = 512, .max_sequences = 7},
+                                    {.kv_cache_tokens = 512, .max_sequences = 7, .speculation = true},
                                     {.kv_cache_tokens = 256, .max_batch_tokens = 20, .drafts_at_any_cost = true},
                                     {.max_model_len = 256, .max_sequences = 3, .drafts_at_any_cost = true}};
   std::mt19937 random(7);
@@ -333,6 +333,7 @@ TEST(Engine, TakesTheCopyUnaskedOnlyIfMemoryIsToSpare) {
   EXPECT_EQ(choice({}, 20 * kGiB, {4 * kGiB, 11 * kGiB}), Speculation::kText);
   EXPECT_EQ(choice(true, 20 * kGiB, {4 * kGiB, 11 * kGiB}), Speculation::kModel);
   EXPECT_EQ(choice(true, 24 * kGiB, {4 * kGiB, 4 * kGiB}), Speculation::kText);
+  EXPECT_EQ(choice({}, 24 * kGiB, {1 << 20, 3 << 20}), Speculation::kOff);
   EXPECT_EQ(choice(false, 24 * kGiB, {4 * kGiB, 11 * kGiB}), Speculation::kOff);
   EXPECT_ERROR(choice(true, 16 * kGiB, {4 * kGiB, 11 * kGiB}), "leave out --speculation");
 }
