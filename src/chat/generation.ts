@@ -23,7 +23,8 @@ export class RunningGeneration implements Generation {
   cachedTokens = 0
   timing: StartTimes | undefined
   readonly #plan: GenerationPlan
-  readonly #builders: ChoiceBuilder[]
+  /** Of the samples under way. Those that still wait have none: a queue of them would slow every garbage collection. */
+  readonly #builders = new Map<number, ChoiceBuilder>()
   readonly #choices: Choice[] = []
   readonly #meter: ReplyMeter
   readonly #handle: RequestHandle
@@ -40,15 +41,14 @@ export class RunningGeneration implements Generation {
 
   /** Releases the plan's grammars when it ends, unless it throws. */
   constructor (engine: Engine, plan: GenerationPlan) {
-    const { prompt, request, rules, signal } = this.#plan = plan
+    const { prompt, request, signal } = this.#plan = plan
     this.prompt = prompt
     this.#unfinished = request.seeds.length
-    this.#builders = request.seeds.map((_, index) => new ChoiceBuilder(index, rules))
     this.#meter = new ReplyMeter(plan, () => this.#pace())
     this.#result = new Promise((resolve, reject) => { this.#settle = { resolve, reject } })
     // A caller that only iterates hears of a failure there.
     this.#result.catch(() => {})
-    const [permit] = this.#builders.map(({ guide }) => guide?.next() as Permit | undefined)
+    const { permit } = this.#begin(0)
     this.#handle = engine.submit({ permit, ...request }, { onStep: this.#onStep, onError: this.#fail })
     signal?.addEventListener('abort', this.#onAbort)
   }
@@ -95,8 +95,15 @@ export class RunningGeneration implements Generation {
     }
   }
 
+  /** Every sample's first permit is the same, and the engine gets it once. */
+  #begin (sample: number): { builder: ChoiceBuilder, permit: Permit | undefined } {
+    const builder = new ChoiceBuilder(sample, this.#plan.rules)
+    this.#builders.set(sample, builder)
+    return { builder, permit: builder.guide?.next() as Permit | undefined }
+  }
+
   #record (sample: number, step: Step): void {
-    const builder = this.#builders[sample] as ChoiceBuilder
+    const builder = this.#builders.get(sample) ?? this.#begin(sample).builder
     // The other samples reuse the first one's prefill, which is no saving on the request's prompt.
     if (step.times !== undefined) [this.timing, this.cachedTokens] = [step.times, step.cachedTokens ?? 0]
     const delta = builder.push(step)
@@ -108,6 +115,7 @@ export class RunningGeneration implements Generation {
     if (delta.finished === undefined) return this.#pace()
     this.#choices[sample] = delta.finished
     builder.guide?.close()
+    this.#builders.delete(sample)
     // The engine knows nothing of stop strings and stop tokens.
     if (step.finish === undefined) this.#handle.cancel(sample)
     if (--this.#unfinished > 0) return this.#pace()
@@ -136,7 +144,7 @@ export class RunningGeneration implements Generation {
     this.#failure = { reason }
     this.#deltas = []
     this.#handle.cancel()
-    for (const { guide } of this.#builders) guide?.close()
+    for (const { guide } of this.#builders.values()) guide?.close()
     this.#end()
     this.#settle.reject(reason)
     this.#wake()
