@@ -105,6 +105,6 @@ t.test('pull, then ask offline', async t => {
 t.test('ask names a file that it cannot read', async t => {
   await t.rejects(swimbird(['ask', '--model', CHECKPOINT, 'absent.png', 'what?']), {
     code: 1,
-    stderr: /Cannot read the image "absent\.png"/
+    stderr: /Cannot read the file "absent\.png"/
   })
 })
