@@ -46,7 +46,7 @@ export class ReplyWriter {
     const deadline = performance.now() + TURN_MILLISECONDS
     const isDone = this.#fill(source, deadline)
     if (this.#flush() && isDone) return undefined
-    return (this.#busy = this.#writeRest(source, deadline).finally(() => { this.#busy = undefined }))
+    return (this.#busy = this.#writeAll(source, deadline).finally(() => { this.#busy = undefined }))
   }
 
   /** As `write`, for the last pieces. A reply that is small in all goes out the ordinary way, with its length. */
@@ -88,10 +88,16 @@ export class ReplyWriter {
     return raw.write(text)
   }
 
+  async #writeAll (source: Iterator<string>, deadline: number): Promise<void> {
+    await this.#writeRest(source, deadline)
+    if (!this.#flush()) await once(this.#reply.raw, 'drain', { signal: this.#signal })
+  }
+
+  /** Leaves the last, short piece unsent. */
   async #writeRest (source: Iterator<string>, deadline: number): Promise<void> {
     const { raw } = this.#reply
     for (let isDone = false; ;) {
-      if (this.#text.length >= WRITE_LENGTH || isDone) this.#flush()
+      if (this.#text.length >= WRITE_LENGTH) this.#flush()
       if (raw.writableNeedDrain) await once(raw, 'drain', { signal: this.#signal })
       if (isDone) return
       if (performance.now() > deadline) {
