@@ -17,5 +17,5 @@ export interface PartContext {
 }
 
 export function pictureOf (size: Size, tokenSide: number, frames: 1 | 2, digest: string): Picture {
-  return { ...size, tokens: area(size) / tokenSide ** 2, frames, bytes: frames * rgbBytes(size), digest }
+  return { tokens: area(size) / tokenSide ** 2, frames, bytes: frames * rgbBytes(size), digest, ...size }
 }

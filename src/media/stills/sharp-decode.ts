@@ -26,7 +26,7 @@ export interface Header extends Size, Pick<Metadata,
 export async function readHeader (data: Uint8Array, tiff?: TiffPage): Promise<Header> {
   const { autoOrient, format, space, depth, channels, hasProfile, isProgressive, orientation, chromaSubsampling } =
     await sharp(data, { failOn: 'error', limitInputPixels: false, page: tiff?.index }).metadata()
-  return { ...autoOrient, format, space, depth, channels, hasProfile, isProgressive, orientation, chromaSubsampling, tiff }
+  return { format, space, depth, channels, hasProfile, isProgressive, orientation, chromaSubsampling, tiff, ...autoOrient }
 }
 
 export const isLab = ({ space }: Pick<Header, 'space'>): boolean => space === 'lab' || space === 'labs'
