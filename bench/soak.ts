@@ -27,7 +27,7 @@ const READINGS = 20
 const MEMORY_TOLERANCE = 1.1
 const WORDS = 'red blue green sign path maze count where left right shape circle 这 café 🐦'.split(' ')
 const PICTURES = ['tiny.png', 'half.png', 'grey.png', 'tall.png', 'lossless.webp', 'palette.gif'].map(imageFile)
-const BAD_BODIES = ['{"messages":', { messages: [] }, ask('a', ['data:,AAAA']), ask('a', [], { max_tokens: 1e6 })]
+const BAD_BODIES = ['{"messages":', { messages: [] }, ask('a', ['data:,AAAA']), ask('a', [], { temperature: 9 })]
 
 function template () {
   const isRaw = random() < 0.1
