@@ -319,3 +319,13 @@ t.test('a burst of connections is accepted many to a turn of the event loop, and
   t.ok(seen.size < 20, `in ${seen.size} turns`)
   t.ok((await Promise.all(replies)).every(reply => reply.status === 200))
 })
+
+t.test('replies that together outgrow the budget pause, and all finish', async t => {
+  const { url, app: { admission: { budget } } } = await serve(t, { maxQueueBytes: MIB })
+  const grow = t.capture(budget, 'grow', budget.grow)
+  const request = endless({ max_tokens: 400, logprobs: true, top_logprobs: 20, reasoning_mode: 'text' })
+  const replies = await Promise.all(Array.from({ length: 6 }, () => post(url, request)))
+  t.same(replies.map(({ body }) => body.usage?.completion_tokens), Array(6).fill(400))
+  t.ok(grow().some(call => call.returned instanceof Promise))
+  await untilIdle(url)
+})
