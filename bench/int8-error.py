@@ -22,7 +22,8 @@ QUESTION = [{"role": "user", "content": [{"type": "image"}, {"type": "text", "te
 
 
 def blocks_of(values: torch.Tensor) -> torch.Tensor:
-    return torch.nn.functional.pad(values.bfloat16().float(), (0, -values.shape[-1] % BLOCK)).unflatten(-1, (-1, BLOCK))
+    padded = torch.nn.functional.pad(values.bfloat16().float(), (0, -values.shape[-1] % BLOCK))
+    return padded.reshape(*values.shape[:-1], -1, BLOCK)
 
 
 def in_int8(values: torch.Tensor, rotated: bool = True, short_sums: bool = False) -> torch.Tensor:
@@ -45,7 +46,8 @@ def in_int4(values: torch.Tensor) -> torch.Tensor:
     factors = sizes.copysign(extreme).clamp(-16, 15)[..., None]
     tried = (sets[..., None, :] / factors).round().clamp(-7, 8) * factors
     best = (tried - sets[..., None, :]).square().sum(-1, keepdim=True).argmin(-2, keepdim=True)
-    return (tried.take_along_dim(best, -2).flatten(-3) * scale).flatten(-2)[..., : values.shape[-1]]
+    rounded: torch.Tensor = tried.take_along_dim(best, -2).flatten(-3) * scale
+    return rounded.flatten(-2)[..., : values.shape[-1]]
 
 
 # How each rounds weights, and how it rounds inputs.

@@ -39,7 +39,7 @@ def photo() -> Image.Image:
 
     def noise(scale: int, channels: int) -> Any:
         small = random.integers(256, size=(3024 // scale, 4032 // scale, channels), dtype=np.uint8).squeeze()
-        return np.atleast_3d(Image.fromarray(small).resize((4032, 3024))).astype(np.float32) - 128
+        return np.atleast_3d(np.asarray(Image.fromarray(small).resize((4032, 3024)))).astype(np.float32) - 128
 
     pixels = 128 + 0.8 * noise(252, 3) + 0.25 * noise(24, 3) + 0.09 * noise(4, 1) + 0.03 * noise(2, 1)
     return Image.fromarray(pixels.clip(0, 255).astype(np.uint8))
