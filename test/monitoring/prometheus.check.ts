@@ -14,7 +14,7 @@ const RULES = fileURLToPath(new URL('../../monitoring/rules.yml', import.meta.ur
 const dashboard = JSON.parse(readFileSync(new URL('../../monitoring/dashboard.json', import.meta.url), 'utf8'))
 t.setTimeout(180_000)
 
-const server = await startServer({ servedNames: ['bird'] })
+const server = await startServer({ servedNames: ['bird'], model: { speculation: true } })
 const probe = createServer().listen(0, '127.0.0.1')
 await once(probe, 'listening')
 const address = `127.0.0.1:${probe.address().port}`
