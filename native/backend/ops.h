@@ -153,7 +153,7 @@ struct Attention {
   int run_count;
   int single_row_runs;  // this many leading runs have one row each; later ones may too
   int rows;
-  int longest_run;            // in rows
+  int longest_run;            // no run has more rows
   const int32_t* page_table;  // null when entry i is at kv_index i
   bool causal;
   Bf16* out;

@@ -47,11 +47,17 @@ class Parcel {
   std::vector<std::byte> bytes_;
 };
 
-// Steps with the same key launch the same kernels with the same arguments. Other shapes are too many to keep.
+// Steps with the same key launch the same kernels with the same arguments. Prefill's shapes are too many to keep.
 std::optional<int> graph_key(const Plan& plan) {
-  const int rows = plan.decode_rows;
-  if (std::ssize(plan.rows) > rows || (plan.decode_runs > 1 && plan.decode_runs < rows)) return std::nullopt;
-  return rows | (plan.decode_runs < rows) << 16 | plan.is_draft << 17;
+  if (std::ssize(plan.rows) > plan.decode_rows) return std::nullopt;
+  return plan.decode_runs | (plan.decode_rows - plan.decode_runs) << 16 | plan.is_draft << 30;
+}
+
+// Forgets how the rows are shared among the runs, so that one graph serves drafts of any lengths.
+RunList for_any_lengths(RunList list) {
+  list.longest_run = list.rows - list.count + 1;
+  if (list.longest_run > 1) list.single_row_runs = 0;
+  return list;
 }
 
 }  // namespace
@@ -165,7 +171,7 @@ void Runner::forward(const Plan& plan) {
   // The page table goes last, so that every address depends only on the numbers of rows and runs.
   Parcel parcel(batch_);
   parcel.add(sampled_slots_);
-  const DecoderBatch batch{
+  DecoderBatch batch{
       .rows = parcel.add(plan.rows),
       .all = parcel.add_runs(plan.runs, plan.decode_runs),
       .outputs = parcel.add_runs(plan.output_runs, limits_.max_sequences),
@@ -179,6 +185,8 @@ void Runner::forward(const Plan& plan) {
     decoder_.run(batch, {images_, feature_values(), slots_.slots(), slots_.feedback(), replayed_});
   };
   if (const std::optional<int> key = graph_key(plan)) {
+    batch.all = for_any_lengths(batch.all);
+    batch.outputs = for_any_lengths(batch.outputs);
     backend_->replay(*key, enqueue);
   } else {
     enqueue();

@@ -79,12 +79,16 @@ Stream::GraphExec Stream::capture(const std::function<void()>& enqueue) {
 
 void Stream::replay(int key, const std::function<void()>& enqueue) {
   if (const auto found = graphs_.find(key); found != graphs_.end()) {
-    return check(cudaGraphLaunch(found->second.get(), get()), "launching a graph");
+    found->second.last_replay = ++replays_;
+    return check(cudaGraphLaunch(found->second.executable.get(), get()), "launching a graph");
   }
   // The first time is eager: it loads kernels and picks cuBLASLt's algorithms outside the capture, and the device
   // has work while the graph is built.
   enqueue();
-  graphs_.emplace(key, capture(enqueue));
+  if (graphs_.size() == kMostGraphs) {
+    graphs_.erase(std::ranges::min_element(graphs_, {}, [](const auto& entry) { return entry.second.last_replay; }));
+  }
+  graphs_.emplace(key, Graph{capture(enqueue), ++replays_});
 }
 
 uint64_t Stream::mark() {

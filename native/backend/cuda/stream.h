@@ -31,13 +31,20 @@ class Stream {
   using GraphExec = Owned<cudaGraphExec_t, cudaGraphExecDestroy>;
   static constexpr size_t kSegments = 8;
   static constexpr size_t kMarks = 8;
+  static constexpr size_t kMostGraphs = 256;  // drafts could have a thousand shapes, but few are in use at a time
+
+  struct Graph {
+    GraphExec executable;
+    uint64_t last_replay;
+  };
 
   void enqueue_copy(void* to, const void* from, size_t bytes, cudaMemcpyKind kind);
   void next_segment();
   GraphExec capture(const std::function<void()>& enqueue);
 
   Owned<cudaStream_t, cudaStreamDestroy> stream_;
-  std::unordered_map<int, GraphExec> graphs_;
+  std::unordered_map<int, Graph> graphs_;
+  uint64_t replays_ = 0;
   std::array<Event, kMarks> marks_;
   uint64_t next_mark_ = 0;
 

@@ -69,6 +69,22 @@ TEST_F(CudaBackend, RefusesShapesAndSizesThatItCannotHold) {
   EXPECT_TRUE(fails_with("no room for another 8192 MiB", [&] { backend->allocate(size_t{8} << 30); }));
 }
 
+TEST_F(CudaBackend, KeepsOnlyTheGraphsThatWereUsedLately) {
+  const auto backend = make_cuda_backend({});
+  const auto is_kept = [&](int key) {
+    bool was_enqueued = false;
+    backend->replay(key, [&] { was_enqueued = true; });
+    return !was_enqueued;
+  };
+  EXPECT_FALSE(is_kept(0));
+  for (int key = 1; key < 1000; ++key) {
+    ASSERT_FALSE(is_kept(key));
+    ASSERT_TRUE(is_kept(0));
+  }
+  EXPECT_TRUE(is_kept(800));
+  EXPECT_FALSE(is_kept(1));
+}
+
 TEST_F(CudaBackend, CompressesToTheSizeItPromises) {
   constexpr MatrixShape kShape{.rows = 600, .columns = 4096, .quantizable = true};
   const auto read = [](int first, int count, Bf16* out) {

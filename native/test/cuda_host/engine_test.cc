@@ -74,6 +74,32 @@ TEST(CudaEngine, DraftsOnlyWhenAskedAndGivesTheSameTokens) {
   EXPECT_GT(drafting.engine.stats().accepted_tokens, 0);
 }
 
+// Two decode at a time, with drafts whose lengths differ from step to step.
+TEST(CudaEngine, ChecksTheDraftsOfSeveralSequencesInGraphs) {
+  const Request request{.prompt = {1, 2},
+                        .params = {.temperature = 1.5},
+                        .seeds = {1, 2, 3, 4, 5, 6},
+                        .max_tokens = 12,
+                        .ignore_eos = true};
+  const auto replies = [&](const char* tuning) {
+    Client client({.kv_cache_tokens = 256,
+                   .max_batch_tokens = 7,
+                   .max_sequences = 2,
+                   .speculation = true,
+                   .drafts_at_any_cost = true},
+                  make_cuda_backend({.tuning = tuning}));
+    const uint64_t id = client.submit(request);
+    std::vector<std::vector<int32_t>> tokens;
+    for (int sample = 0; sample < 6; ++sample) tokens.push_back(client.wait(id, SIZE_MAX, sample).tokens);
+    EXPECT_GT(client.engine.stats().accepted_tokens, 20);
+    return tokens;
+  };
+  const auto expected = replies("eager");
+  const int before = cuda_host::machine().graph_launches;
+  EXPECT_EQ(replies(""), expected);
+  EXPECT_GT(cuda_host::machine().graph_launches - before, 20);
+}
+
 TEST(CudaEngine, FusesEveryNormOfAStepButTheFirstAndTheLast) {
   const auto launches = [](const BackendOptions& options) {
     Client client({.kv_cache_tokens = 256, .max_batch_tokens = 7}, make_cuda_backend(options));

@@ -215,6 +215,7 @@ cudaError_t cudaGraphInstantiateWithFlags(cudaGraphExec_t* executable, cudaGraph
 }
 
 cudaError_t cudaGraphLaunch(cudaGraphExec_t executable, cudaStream_t stream) {
+  ++cuda_host::machine().graph_launches;
   for (const Work& node : executable->nodes) cuda_host::enqueue(stream, node);
   return cudaSuccess;
 }

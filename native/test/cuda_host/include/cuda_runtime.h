@@ -98,7 +98,8 @@ struct Machine {
   cudaError_t start_error = cudaSuccess;
   cudaDeviceProp properties = {"CUDA emulated on the host", 9, 0, 16};
   size_t memory_bytes = size_t{3} << 30;
-  int launches = 0;        // of our own kernels, so far
+  int launches = 0;  // of our own kernels, so far
+  int graph_launches = 0;
   int early_releases = 0;  // threads that let the next kernel start before theirs ended
   Fault fault = Fault::kNone;
 };
