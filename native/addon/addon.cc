@@ -51,7 +51,7 @@ Napi::Value accept_pending(const Napi::CallbackInfo& call) {
 
 Napi::Object init(Napi::Env env, Napi::Object exports) {
   exports["acceptPending"] = function(env, accept_pending);
-  exports["open"] = function(env, open_session);
+  exports["Session"] = session_class(env);
   exports["check"] = function(env, check_host);
   exports["probe"] = function(env, probe);
   exports["resizeRows"] = function(env, resize_rows);

@@ -28,20 +28,24 @@ inline Napi::Promise in_background(Napi::Env env, std::function<void()> work,
   return promise;
 }
 
-// A JavaScript function whose C++ exceptions become JavaScript errors.
+// Turns the C++ exceptions of `body` into JavaScript errors.
+template <class Body>
+Napi::Value guarded(Napi::Env env, const Body& body) {
+  try {
+    return body();
+  } catch (const Napi::Error&) {
+    throw;
+  } catch (const std::range_error& error) {
+    throw Napi::RangeError::New(env, error.what());
+  } catch (const std::exception& error) {
+    throw Napi::Error::New(env, error.what());
+  }
+}
+
 template <class Body>
 Napi::Function function(Napi::Env env, Body body) {
-  return Napi::Function::New(env, [body](const Napi::CallbackInfo& call) {
-    try {
-      return body(call);
-    } catch (const Napi::Error&) {
-      throw;
-    } catch (const std::range_error& error) {
-      throw Napi::RangeError::New(call.Env(), error.what());
-    } catch (const std::exception& error) {
-      throw Napi::Error::New(call.Env(), error.what());
-    }
-  });
+  return Napi::Function::New(
+      env, [body](const Napi::CallbackInfo& call) { return guarded(call.Env(), [&] { return body(call); }); });
 }
 
 }  // namespace swimbird::addon

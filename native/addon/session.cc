@@ -17,13 +17,48 @@ constexpr std::chrono::seconds kLongestHalt{5};
 uint64_t read_id(const Napi::CallbackInfo& call) { return Field(call[0], "id").large_integer(); }
 
 // `engine_` is touched only on the JavaScript thread. Loading and closing hand it to and from a worker.
-class Session : public std::enable_shared_from_this<Session> {
+class Session : public Napi::ObjectWrap<Session> {
  public:
-  void connect(Napi::Function on_events) {
+  static Napi::Function define(Napi::Env env) {
+    return DefineClass(env, "Session",
+                       {
+                           method<&Session::load>("load"),
+                           method<&Session::progress>("progress"),
+                           method<&Session::submit>("submit"),
+                           method<&Session::permit>("permit"),
+                           method<&Session::set_paused>("setPaused"),
+                           method<&Session::halt>("halt"),
+                           method<&Session::cancel>("cancel"),
+                           method<&Session::take_events>("takeEvents"),
+                           method<&Session::stats>("stats"),
+                           method<&Session::keep_alive>("keepAlive"),
+                           method<&Session::close>("close"),
+                       });
+  }
+
+  explicit Session(const Napi::CallbackInfo& call) : ObjectWrap(call) {
     // The finaliser also runs when the environment ends without close(). The engine's thread must not outlive it.
-    wake_ = Napi::ThreadSafeFunction::New(on_events.Env(), on_events, "swimbird", 0, 1,
-                                          [self = shared_from_this()](Napi::Env) { self->engine_.reset(); });
-    wake_.Unref(on_events.Env());
+    wake_ = Napi::ThreadSafeFunction::New(call.Env(), call[0].As<Napi::Function>(), "swimbird", 0, 1,
+                                          [this, held = hold(call)](Napi::Env) { engine_.reset(); });
+    wake_.Unref(call.Env());
+  }
+
+ private:
+  using Method = Napi::Value (Session::*)(const Napi::CallbackInfo&);
+
+  template <Method kMethod>
+  static PropertyDescriptor method(const char* name) {
+    return InstanceMethod(name, &Session::call_guarded<kMethod>);
+  }
+
+  template <Method kMethod>
+  Napi::Value call_guarded(const Napi::CallbackInfo& call) {
+    return guarded(call.Env(), [&] { return (this->*kMethod)(call); });
+  }
+
+  // Keeps the session from being collected.
+  static std::shared_ptr<Napi::ObjectReference> hold(const Napi::CallbackInfo& call) {
+    return std::make_shared<Napi::ObjectReference>(Napi::Persistent(call.This().As<Napi::Object>()));
   }
 
   Napi::Value load(const Napi::CallbackInfo& call) {
@@ -32,25 +67,24 @@ class Session : public std::enable_shared_from_this<Session> {
       std::string cuda_unavailable;
     };
     const Field options(call[1], "options");
-    const auto self = shared_from_this();
     const auto loaded = std::make_shared<Loaded>();
     return in_background(
         call.Env(),
-        [self, loaded, spec = read_model_spec({call[0], "spec"}), device = options["device"].text(),
+        [this, loaded, spec = read_model_spec({call[0], "spec"}), device = options["device"].text(),
          backend_options = read_backend_options(options), engine_options = read_engine_options(options)] {
           OpenedDevice opened = open_checked_device(device, backend_options, spec.config);
           loaded->cuda_unavailable = opened.cuda_unavailable;
           const auto progress = [&](size_t bytes, size_t total) {
-            if (self->closed_) fail("the engine is closed");
-            self->total_bytes_ = total;
-            self->loaded_bytes_ = bytes;
+            if (closed_) fail("the engine is closed");
+            total_bytes_ = total;
+            loaded_bytes_ = bytes;
           };
           loaded->engine = std::make_unique<Engine>(std::move(opened.backend), spec, engine_options, progress,
-                                                    [wake = self->wake_] { wake.NonBlockingCall(); });
+                                                    [wake = wake_] { wake.NonBlockingCall(); });
         },
-        [self, loaded](Napi::Env env) {
-          self->engine_ = std::move(loaded->engine);
-          return engine_info_to_js(env, self->engine_->runner(), loaded->cuda_unavailable);
+        [this, loaded, held = hold(call)](Napi::Env env) {
+          engine_ = std::move(loaded->engine);
+          return engine_info_to_js(env, engine_->runner(), loaded->cuda_unavailable);
         });
   }
 
@@ -122,7 +156,6 @@ class Session : public std::enable_shared_from_this<Session> {
         });
   }
 
- private:
   Engine& engine() {
     if (!engine_) fail("the engine is closed");
     return *engine_;
@@ -136,26 +169,6 @@ class Session : public std::enable_shared_from_this<Session> {
 
 }  // namespace
 
-Napi::Value open_session(const Napi::CallbackInfo& call) {
-  const auto session = std::make_shared<Session>();
-  session->connect(call[0].As<Napi::Function>());
-  auto out = Napi::Object::New(call.Env());
-  const auto expose = [&](const char* name, Napi::Value (Session::*method)(const Napi::CallbackInfo&)) {
-    out[name] =
-        function(call.Env(), [session, method](const Napi::CallbackInfo& inner) { return (*session.*method)(inner); });
-  };
-  expose("load", &Session::load);
-  expose("progress", &Session::progress);
-  expose("submit", &Session::submit);
-  expose("permit", &Session::permit);
-  expose("setPaused", &Session::set_paused);
-  expose("halt", &Session::halt);
-  expose("cancel", &Session::cancel);
-  expose("takeEvents", &Session::take_events);
-  expose("stats", &Session::stats);
-  expose("keepAlive", &Session::keep_alive);
-  expose("close", &Session::close);
-  return out;
-}
+Napi::Function session_class(Napi::Env env) { return Session::define(env); }
 
 }  // namespace swimbird::addon

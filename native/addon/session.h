@@ -4,7 +4,7 @@
 
 namespace swimbird::addon {
 
-// open(onEvents): an engine's lifetime, as NativeSession in src/engine/addon.ts describes it.
-Napi::Value open_session(const Napi::CallbackInfo& call);
+// An engine's lifetime, as NativeSession in src/engine/addon.ts describes it.
+Napi::Function session_class(Napi::Env env);
 
 }  // namespace swimbird::addon

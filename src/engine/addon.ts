@@ -4,7 +4,7 @@ import { createRequire } from 'node:module'
 import { join, resolve } from 'node:path'
 import type { CheckReport, Dimensions } from './check.ts'
 import type {
-  DeviceInfo, EngineInfo, EngineOptions, EngineRequest, EngineStats, ModelSpec, Permit, RgbImage, Step
+  DeviceInfo, EngineInfo, EngineOptions, EngineRequest, EngineStats, ModelSpec, Permit, RgbImage, StepResult
 } from './types.ts'
 
 export interface NativeOptions extends EngineOptions {
@@ -17,7 +17,7 @@ export interface NativeEvent {
   id: number
   sample: number
   /** Absent when the sample has been cancelled. */
-  step?: Step
+  step?: StepResult
 }
 
 export interface NativeSession {
@@ -40,7 +40,7 @@ export interface NativeSession {
 
 interface Addon {
   /** `onEvents` is called when `takeEvents` has something new. */
-  open: (onEvents: () => void) => NativeSession
+  Session: new (onEvents: () => void) => NativeSession
   /** The descriptor of a connection that waits on a non-blocking listener, or -1. */
   acceptPending: (listener: number) => number
   check: (dimensions: Dimensions, options: NativeOptions) => Promise<CheckReport>

@@ -22,7 +22,7 @@ interface OpenRequest {
 export class NativeEngine implements Engine {
   info!: EngineInfo
   readonly failed: Promise<Error>
-  readonly #session: NativeSession = addon().open(() => this.#deliverSoon())
+  readonly #session: NativeSession = new (addon().Session)(() => this.#deliverSoon())
   readonly #open = new Map<number, OpenRequest>()
   /** The open requests that keep the process alive. A paused one may have been abandoned. */
   readonly #unpaused = new Set<number>()
