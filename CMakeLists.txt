@@ -66,5 +66,5 @@ if(CMAKE_JS_INC)
   endif()
 endif()
 
-add_executable(cpu_kernels EXCLUDE_FROM_ALL native/bench/cpu_kernels.cc)
+add_executable(cpu_kernels EXCLUDE_FROM_ALL bench/kernels/cpu.cc)
 target_link_libraries(cpu_kernels PRIVATE swimbird_cpu swimbird_warnings)

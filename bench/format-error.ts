@@ -5,7 +5,7 @@ import { readFileSync, writeFileSync } from 'node:fs'
 import { parseArgs } from 'node:util'
 import { readCheckpoint } from '../src/checkpoint/checkpoint.ts'
 import { loadEngine } from '../src/engine/index.ts'
-import { type Device, type Engine, type EngineOptions, MAX_TOP_LOGPROBS, type Permit, type Step } from '../src/engine/types.ts'
+import { type Device, type Engine, type EngineOptions, MAX_TOP_LOGPROBS, type Permit, type StepResult } from '../src/engine/types.ts'
 import { TextTokenizer } from '../src/tokenizer/text-tokenizer.ts'
 
 const { positionals: [folder, ...formats], values: flags } = parseArgs({
@@ -30,9 +30,9 @@ function only (token: number): Permit {
   return { mask, steps: 1 }
 }
 
-function reply (engine: Engine, index: number, follow?: Step[]): Promise<Step[]> {
+function reply (engine: Engine, index: number, follow?: StepResult[]): Promise<StepResult[]> {
   return new Promise((resolve, reject) => {
-    const steps: Step[] = []
+    const steps: StepResult[] = []
     const handle = engine.submit({
       prompt: Int32Array.from(prompts[index]!),
       images: [],
@@ -58,7 +58,7 @@ function reply (engine: Engine, index: number, follow?: Step[]): Promise<Step[]>
   })
 }
 
-async function replies (options: EngineOptions, follow?: Step[][]): Promise<Step[][]> {
+async function replies (options: EngineOptions, follow?: StepResult[][]): Promise<StepResult[][]> {
   const engine = await loadEngine(spec, { ...options, speculation: false, maxModelLen: 1024, kvCacheTokens: 8192 })
   return Promise.all(prompts.map((_, index) => reply(engine, index, follow?.[index]))).finally(() => engine.close())
 }
@@ -67,7 +67,7 @@ async function replies (options: EngineOptions, follow?: Step[][]): Promise<Step
  * KL is summed over the tokens that both models list, with all others as one. What that leaves out is the mean of
  * r - 1 - log r over those others, where r is q / p among them. The sampled token is one of them as often as p says.
  */
-function divergence (exact: Step, other: Step): number {
+function divergence (exact: StepResult, other: StepResult): number {
   let [sum, restP, restQ, sampledIsListed] = [0, 1, 1, false]
   for (const [rank, token] of exact.topTokens!.entries()) {
     const logP = exact.topLogprobs![rank]!

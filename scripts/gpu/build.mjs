@@ -72,7 +72,7 @@ export async function build (step, wanted, { capability, rehearse }) {
       host('-O2', '-Igoogletest/include', '-Igoogletest', `-DSB_REAL_DEVICE=${!rehearse}`),
       ['-o', built('ops_test')]
     ],
-    timer: [['scripts/gpu/kernel_times.cc'], host(), ['-o', built('kernel_times')]]
+    timer: [['bench/kernels/cuda.cc'], host(), ['-o', built('kernel_times')]]
   }
   const sourcesHash = hashOf([...filesIn('native', /\.(h|cc|cu|cuh)$/, true), ...groups.timer[0]])
   const jobsOf = (sources, command) => sources.map(source => {

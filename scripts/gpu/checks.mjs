@@ -85,7 +85,7 @@ export const againstTransformers = ['logits against transformers', async (step, 
   // The rehearsal's tiny model soon opens long spans, in which any bf16 run drifts a nat from float32.
   const steps = step.rehearse ? 4 : 16
   return withServer(step, model, SMALL_POOL, async url => lastLines(await run(step, 'python3', [
-    'bench/compare-transformers.py', model, KIT_PHOTO, '--url', url, '--max-tokens', String(steps),
+    'test/checkpoint/compare-transformers.py', model, KIT_PHOTO, '--url', url, '--max-tokens', String(steps),
     '--device', memoryMib >= MIB_FOR_BOTH_MODELS ? 'cuda' : 'cpu'
   ]), 2))
 }]

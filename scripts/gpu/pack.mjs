@@ -8,7 +8,7 @@ import { root, sourceHash } from './source-hash.mjs'
 
 const LARGEST_MIB = 50
 const NAME = 'swimbird-gpu'
-const PROJECT = ['package.json', 'native', 'bench', 'scripts/gpu', 'test/fixtures/conformance', 'test/fixtures/video', 'models/demo/samples']
+const PROJECT = ['package.json', 'native', 'bench', 'scripts/gpu', 'test/checkpoint/compare-transformers.py', 'test/fixtures/conformance', 'test/fixtures/video', 'models/demo/samples']
 /** Loaded only for a PDF or a HEIC picture, which the harness never sends. */
 const UNUSED = ['node_modules/@hyzyla/pdfium', 'node_modules/libheif-js']
 const { GOOGLETEST_SOURCE = '/usr/src/googletest' } = process.env

@@ -1,6 +1,6 @@
 // The harness's parts, most telling first. Each stands alone, and is planned to fit in one run of 540 seconds.
 import { againstTransformers, conformance, fp8Inputs, graphAgainstEager, operations, sanitized, selfCheck, videoConformance } from './checks.mjs'
-import { EVERYTHING, OVERALL, STEPS, timeKernels, timeServer, timeTransformers } from './timings.mjs'
+import { EVERYTHING, OVERALL, STEPS, timeKernels, timeServer, timeTransformers } from '../../bench/gpu/timings.mjs'
 
 /**
  * A part lists the programs that it `builds`, and its stages. A stage's steps are `[name, work]`, and share the GPU

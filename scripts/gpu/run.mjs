@@ -11,7 +11,7 @@ import { parts } from './parts.mjs'
 import { built, node } from './processes.mjs'
 import { Report } from './report.mjs'
 import { sourceHash } from './source-hash.mjs'
-import { FIGURES } from './timings.mjs'
+import { FIGURES } from '../../bench/gpu/timings.mjs'
 
 // With unpacking and the report, that is under nine minutes.
 const USUAL_SECONDS = 525

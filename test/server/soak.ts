@@ -1,12 +1,12 @@
 // Sends a long mix of requests to a real server, abandons a third of them, and checks for faults and leaks.
-//   node --import tsx bench/soak.ts [--requests 20000] [--concurrency 24] [--seed 1] [-- more serve flags]
+//   node --import tsx test/server/soak.ts [--requests 20000] [--concurrency 24] [--seed 1] [-- more serve flags]
 import { setTimeout as sleep } from 'node:timers/promises'
 import { isDeepStrictEqual, parseArgs } from 'node:util'
 import pMap from 'p-map'
-import { seededFraction } from '../src/workflows/random.ts'
-import { CHECKPOINT } from '../test/helpers/server.ts'
-import { ask, CHAT, dataUrl, imageFile, parseEvents, readMetrics, send, untilIdle } from '../test/server/client.ts'
-import { serveProcess } from '../test/server/serve-process.ts'
+import { seededFraction } from '../../src/workflows/random.ts'
+import { CHECKPOINT } from '../helpers/server.ts'
+import { ask, CHAT, dataUrl, imageFile, parseEvents, readMetrics, send, untilIdle } from './client.ts'
+import { serveProcess } from './serve-process.ts'
 
 const { values, positionals } = parseArgs({
   allowPositionals: true,

@@ -1,9 +1,9 @@
-// How fast it is, through HTTP with `swimbird bench`. Each timing is a step for parts.mjs: `[name, work]`.
+// How fast it is, through HTTP with `swimbird bench`. Each timing is a step for scripts/gpu/parts.mjs: `[name, work]`.
 import { readFileSync } from 'node:fs'
 import { join } from 'node:path'
-import { KIT_PHOTO, requireTransformers } from './checks.mjs'
-import { drift, forcedLogprobs } from './drift.mjs'
-import { built, CLI, complete, node, run, withServer } from './processes.mjs'
+import { KIT_PHOTO, requireTransformers } from '../../scripts/gpu/checks.mjs'
+import { drift, forcedLogprobs } from '../../scripts/gpu/drift.mjs'
+import { built, CLI, complete, node, run, withServer } from '../../scripts/gpu/processes.mjs'
 
 const FULL_SIZE = { photo: '1920x1080', largest: '3584x3584', steps: 256, prompt: 128, load: 48 }
 const REHEARSAL = { photo: '96x64', largest: '256x256', steps: 8, prompt: 16, load: 16 }
@@ -106,5 +106,5 @@ export const timeKernels = (format, ...tuning) => [`kernels ${format} ${tuning}`
 export const timeTransformers = ['time transformers', async (step, setting) => {
   await requireTransformers(step)
   const { model, photo, largest } = workOf(setting)
-  Object.assign(step, JSON.parse(await run(step, 'python3', ['scripts/gpu/time_transformers.py', model, step.rehearse ? 'cpu' : 'cuda', photo, largest])))
+  Object.assign(step, JSON.parse(await run(step, 'python3', ['bench/gpu/time_transformers.py', model, step.rehearse ? 'cpu' : 'cuda', photo, largest])))
 }]

@@ -1,7 +1,7 @@
 """Compares a running server's greedy replies with transformers on the same checkpoint.
 
     swimbird serve --model DIR &
-    python bench/compare-transformers.py DIR photo.jpg other.png
+    python test/checkpoint/compare-transformers.py DIR photo.jpg other.png
 
 It asks once without a picture and once about each. transformers then follows the server's tokens,
 feeding back its own latent vectors, so a near tie at one step does not hide the steps after it.
