@@ -1,4 +1,4 @@
-import type { Engine, EngineRequest, Permit, RequestHandle, StartTimes, Step } from '../engine/types.ts'
+import type { Engine, EngineRequest, Permit, RequestHandle, StartTimes, StepResult } from '../engine/types.ts'
 import type { Account } from '../memory/account.ts'
 import { asInputError, releaseGrammars } from './guide/grammars.ts'
 import { ChoiceBuilder, type ReplyRules } from './reply/choice-builder.ts'
@@ -87,7 +87,7 @@ export class RunningGeneration implements Generation {
 
   readonly #onAbort = (): void => this.#fail(this.#plan.signal?.reason)
 
-  readonly #onStep = (sample: number, step: Step): void => {
+  readonly #onStep = (sample: number, step: StepResult): void => {
     try {
       this.#record(sample, step)
     } catch (error) {
@@ -102,7 +102,7 @@ export class RunningGeneration implements Generation {
     return { builder, permit: builder.guide?.next() as Permit | undefined }
   }
 
-  #record (sample: number, step: Step): void {
+  #record (sample: number, step: StepResult): void {
     const builder = this.#builders.get(sample) ?? this.#begin(sample).builder
     // The other samples reuse the first one's prefill, which is no saving on the request's prompt.
     if (step.times !== undefined) [this.timing, this.cachedTokens] = [step.times, step.cachedTokens ?? 0]

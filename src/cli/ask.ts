@@ -1,7 +1,7 @@
 import { existsSync } from 'node:fs'
 import { readFile } from 'node:fs/promises'
 import { Command, InvalidArgumentError, Option } from 'commander'
-import type { Choice, ContentPart, GenerateOptions } from '../chat/types.ts'
+import { type Choice, type ContentPart, type GenerateOptions, REASONING_MODES } from '../chat/types.ts'
 import { formatOf, isVideo } from '../media/signatures.ts'
 import { addModelOptions, type ModelFlags, openModel, positiveInteger } from './model-options.ts'
 import { TracePrinter } from './trace-printer.ts'
@@ -57,7 +57,7 @@ export function askCommand (): Command {
     .usage('[options] [FILE...] "question"')
     .argument('<inputs...>', 'pictures, PDFs or videos, then the question')
     .addOption(
-      new Option('--reasoning-mode <mode>', 'how the model reasons').choices(['auto', 'text', 'vision', 'interleaved'])
+      new Option('--reasoning-mode <mode>', 'how the model reasons').choices(['auto', ...REASONING_MODES])
     )
     .option('--max-tokens <n>', 'most steps in the reply (default: the rest of the context)', positiveInteger)
     .option('--temperature <t>', "0 is greedy (default: the checkpoint's)", decimal)

@@ -1,7 +1,8 @@
 import { type Command, InvalidArgumentError, Option } from 'commander'
 import type { LoadOptions } from '../chat/model.ts'
 import type { Model } from '../chat/types.ts'
-import { hubSettingsFromEnvironment, isOn } from './hub-environment.ts'
+import { addWithVariable } from './flag-variables.ts'
+import { hubSettingsFromEnvironment } from './hub-environment.ts'
 import { TransferBars } from './transfer-bars.ts'
 
 export const DEFAULT_MODEL = 'Accio-Lab/SwimBird-8B'
@@ -23,19 +24,10 @@ export function modelOption (): Option {
     .env('SWIMBIRD_MODEL').default(DEFAULT_MODEL)
 }
 
-function withVariable (option: Option): Option {
-  return option.env(`SWIMBIRD_${option.name().toUpperCase().replaceAll('-', '_')}`)
-}
-
 /** Adds --name and --no-name. With neither, the engine decides. */
 function addSwitch (command: Command, name: string, whenOn: string, whenOff: string): void {
-  const option = withVariable(new Option(`--${name}`, whenOn))
-  command.addOption(option).option(`--no-${name}`, whenOff)
-  // Commander turns a flag on whenever its variable exists, even as "0" or "false".
-  command.on(`optionEnv:${name}`, () => {
-    const value = process.env[option.envVar!]
-    command.setOptionValueWithSource(option.attributeName(), value === '' ? undefined : isOn(value), 'env')
-  })
+  addWithVariable(command, new Option(`--${name}`, whenOn))
+  command.option(`--no-${name}`, whenOff)
 }
 
 export function addModelOptions (command: Command): Command {
@@ -50,11 +42,11 @@ export function addModelOptions (command: Command): Command {
     count('--max-sequences', 'most sequences that run at once'),
     new Option('--quantization <format>', 'quantise the weights while loading').choices(['int8', 'int4', 'fp8']),
     new Option('--cuda-tuning <list>', 'opt-in CUDA kernel variants, comma-separated; see docs/gpu.md'),
-    new Option('--system-prompt-file <file>', 'the system prompt for requests that have none')
+    new Option('--system-prompt-file <file>', 'the model\'s own system prompt, which comes before a caller\'s')
   ]
   command.addOption(modelOption())
-  for (const option of options) command.addOption(withVariable(option))
-  addSwitch(command, 'pack-weights', 'keep the weights in the lossless 12-bit format (default: on an x86 CPU)', 'keep the weights as plain bf16')
+  for (const option of options) addWithVariable(command, option)
+  addSwitch(command, 'pack-weights', 'keep the weights in the lossless 12-bit format (default: on a CPU with AVX2)', 'keep the weights as plain bf16')
   addSwitch(
     command,
     'speculation',

@@ -2,21 +2,20 @@ import { readFile } from 'node:fs/promises'
 import { join } from 'node:path'
 import type { Model } from '../chat/types.ts'
 import { DEMO_ID } from '../checkpoint/resolve.ts'
+import { KEY_HEADER, quote } from '../server/playground/assets/shell.js'
 import { DEFAULT_MODEL } from './model-options.ts'
 
 interface Sample { image?: string, question: string, answer: string, mode: string }
-
-const shellQuote = (text: string): string => `'${text.replaceAll('\'', '\'\\\'\'')}'`
 
 /** curl reads `;` and `,` in a file name as syntax unless the name is in double quotes. */
 const curlFile = (path: string): string => /[;,"\\]/.test(path) ? `"${path.replace(/["\\]/g, '\\$&')}"` : path
 
 export function curlCommand (url: string, question: string, imagePath: string | undefined, needsKey: boolean): string {
   return [
-    `curl ${shellQuote(`${url}/v1/chat/completions`)}`,
-    needsKey && '-H "Authorization: Bearer $SWIMBIRD_API_KEY"',
-    imagePath !== undefined && `-F ${shellQuote(`image=@${curlFile(imagePath)}`)}`,
-    `--form-string ${shellQuote(`prompt=${question}`)}`
+    `curl ${quote(`${url}/v1/chat/completions`)}`,
+    needsKey && KEY_HEADER,
+    imagePath !== undefined && `-F ${quote(`image=@${curlFile(imagePath)}`)}`,
+    `--form-string ${quote(`prompt=${question}`)}`
   ].filter(Boolean).join(' \\\n    ')
 }
 

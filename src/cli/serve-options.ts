@@ -1,6 +1,7 @@
 import { type Command, InvalidArgumentError, Option } from 'commander'
 import { EVERY_NETWORK, parseNetwork } from '../server/addresses.ts'
 import { DEFAULT_SETTINGS, MIB, type ServerSettings } from '../server/settings.ts'
+import { addWithVariable } from './flag-variables.ts'
 import { isOn } from './hub-environment.ts'
 import type { ModelFlags } from './model-options.ts'
 import { numberWhere, wholeNumber } from './workflow-options.ts'
@@ -129,11 +130,8 @@ export function addServeOptions (command: Command): Command {
       .choices(['debug', 'info', 'warn', 'error', 'silent'])
       .default(logLevel)
   ]
-  for (const each of options) command.addOption(each.env(`SWIMBIRD_${each.name().toUpperCase().replaceAll('-', '_')}`))
-  // Commander turns a flag on whenever its variable exists, even as "0" or "false".
-  return command.on('optionEnv:allow-unauthenticated', () => {
-    command.setOptionValueWithSource('allowUnauthenticated', isOn(process.env.SWIMBIRD_ALLOW_UNAUTHENTICATED), 'env')
-  })
+  for (const each of options) addWithVariable(command, each)
+  return command
 }
 
 export function serverSettings (flags: ServeFlags): Partial<ServerSettings> {

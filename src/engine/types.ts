@@ -192,7 +192,7 @@ export interface StartTimes {
 }
 
 /** One generated token: text, a marker, end of sequence, or `latentTokens.step` for a latent step. */
-export interface Step {
+export interface StepResult {
   token: number
   logprob?: number
   topTokens?: Int32Array
@@ -214,7 +214,7 @@ export interface Step {
 
 /** Called on the event loop. A sample ends with a step that has `finish`, with `onError`, or by being cancelled. */
 export interface RequestListener {
-  onStep: (sample: number, step: Step) => void
+  onStep: (sample: number, step: StepResult) => void
   /** The engine has died or was closed. It ends every sample. */
   onError: (error: Error) => void
 }

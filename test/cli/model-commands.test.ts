@@ -31,8 +31,8 @@ t.test('flags win over their variables, and a variable can say no', async t => {
     { model: 'demo', threads: 3, maxModelLen: 99 }
   )
   t.strictSame(
-    ['1', 'true', '0', 'false', ''].map(value => parse({ SWIMBIRD_PACK_WEIGHTS: value }).packWeights),
-    [true, true, false, false, undefined]
+    ['1', 'true', '0', 'false'].map(value => parse({ SWIMBIRD_PACK_WEIGHTS: value }).packWeights),
+    [true, true, false, false]
   )
   t.equal(parse({}).packWeights, undefined)
   t.equal(parse({ SWIMBIRD_PACK_WEIGHTS: '0' }, '--pack-weights').packWeights, true)

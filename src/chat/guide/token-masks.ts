@@ -1,4 +1,5 @@
 // The masks that hold a reply to its tags. They depend on the tokenizer alone, so all requests share them.
+import { remembered } from '../../grammar/rules.ts'
 import type { TextTokenizer } from '../../tokenizer/text-tokenizer.ts'
 import type { TokenTable } from '../../tokenizer/token-table.ts'
 import { ANSWER_CLOSE, ANSWER_OPEN, CALL_OPEN, REASON_CLOSE, REASON_OPEN, THINK_CLOSE } from '../reply/tags.ts'
@@ -53,12 +54,12 @@ export class TokenMasks {
   }
 
   only (tokens: readonly number[]): Uint32Array {
-    return this.#once(`only ${tokens}`, () => withTokens(this.#filled(0), tokens, true))
+    return remembered(this.#known, `only ${tokens}`, () => withTokens(this.#filled(0), tokens, true))
   }
 
   /** All tokens but these, and but those that would make `written` match the pattern by ending a tag. */
   allBut (tokens: readonly number[], written = '', pattern?: string): Uint32Array {
-    return this.#once(`${tokens} ${written} ${pattern}`, () => {
+    return remembered(this.#known, `${tokens} ${written} ${pattern}`, () => {
       const banned = pattern === undefined ? [] : this.#endersWhere(written, new RegExp(pattern))
       return withTokens(this.#filled(0xffffffff), [...tokens, ...banned], false)
     })
@@ -66,7 +67,7 @@ export class TokenMasks {
 
   /** The tokens that end the tag of which all else is written, and go on as the pattern allows. */
   ending (written: string, pattern: string): Uint32Array {
-    return this.#once(`end ${written} ${pattern}`, () =>
+    return remembered(this.#known, `end ${written} ${pattern}`, () =>
       withTokens(this.#filled(0), this.#endersWhere(written, new RegExp(`^(?![^]*(${pattern}))${written}>`)), true))
   }
 
@@ -76,11 +77,5 @@ export class TokenMasks {
 
   #filled (word: number): Uint32Array {
     return new Uint32Array(Math.ceil(this.#tokens.size / 32)).fill(word)
-  }
-
-  #once (key: string, make: () => Uint32Array): Uint32Array {
-    const mask = this.#known.get(key) ?? make()
-    this.#known.set(key, mask)
-    return mask
   }
 }

@@ -1,6 +1,6 @@
 // Turns one sample's steps into deltas and, at the last, a choice.
 import { StringDecoder } from 'node:string_decoder'
-import type { LatentTokens, Step } from '../../engine/types.ts'
+import type { LatentTokens, StepResult } from '../../engine/types.ts'
 import type { TokenTable } from '../../tokenizer/token-table.ts'
 import { type Constraints, Guide, type Progress } from '../guide/guide.ts'
 import type { Choice, Delta, LatentMap, LatentSegment, LogprobEntry } from '../types.ts'
@@ -69,7 +69,7 @@ export class ChoiceBuilder implements Progress {
   }
 
   /** Must not be called again once a delta has `finished`. */
-  push (step: Step): Delta {
+  push (step: StepResult): Delta {
     const { token } = step
     const { latentTokens, eosTokens, stopTokens, minTokens, includeStopString } = this.#rules
     const { transcript } = this.#parser
@@ -132,7 +132,7 @@ export class ChoiceBuilder implements Progress {
     this.undecidedTokens = 0
   }
 
-  #pushInSpan (span: LatentSegment, step: Step, delta: Delta): void {
+  #pushInSpan (span: LatentSegment, step: StepResult, delta: Delta): void {
     if (step.token === this.#rules.latentTokens?.end) {
       const wasForced = span.length >= this.#rules.maxLatentTokens || this.guide?.isOverBudget === true
       this.#closeSpan(span, step, wasForced ? 'budget' : 'model')
@@ -144,7 +144,7 @@ export class ChoiceBuilder implements Progress {
     this.reasoningTokens++
   }
 
-  #closeSpan (span: LatentSegment, { maps }: Step, stoppedBy: LatentSegment['stoppedBy']): void {
+  #closeSpan (span: LatentSegment, { maps }: StepResult, stoppedBy: LatentSegment['stoppedBy']): void {
     span.stoppedBy = stoppedBy
     if (this.#rules.returnLatents) span.vectors = joinVectors(this.#vectors)
     if (maps !== undefined) {

@@ -1,4 +1,4 @@
-import type { Step } from '../../engine/types.ts'
+import type { StepResult } from '../../engine/types.ts'
 import type { TokenTable } from '../../tokenizer/token-table.ts'
 import type { LogprobEntry, TokenLogprob } from '../types.ts'
 
@@ -20,7 +20,7 @@ export class LogprobTable implements Iterable<LogprobEntry> {
     return this.#cells.byteLength
   }
 
-  add ({ token, logprob = NaN, topTokens, topLogprobs }: Step): LogprobEntry {
+  add ({ token, logprob = NaN, topTokens, topLogprobs }: StepResult): LogprobEntry {
     const alternatives = topTokens?.length ?? 0
     this.#rowLength = 2 * (1 + alternatives)
     const start = this.#rows * this.#rowLength

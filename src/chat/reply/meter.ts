@@ -1,5 +1,5 @@
 // What a reply holds in memory, here and in the engine.
-import type { Step } from '../../engine/types.ts'
+import type { StepResult } from '../../engine/types.ts'
 import { InputError } from '../../input-error.ts'
 import { MAX_REPLY_BYTES } from '../../memory/account.ts'
 import type { GenerationPlan } from '../generation.ts'
@@ -37,7 +37,7 @@ export class ReplyMeter {
   }
 
   /** Throws once the reply is too large. */
-  count ({ vector, maps }: Step, { logprob, latent, blocks }: Delta, isKept: boolean): void {
+  count ({ vector, maps }: StepResult, { logprob, latent, blocks }: Delta, isKept: boolean): void {
     const { width, params, rules: { constraints } } = this.#plan
     const logprobs = logprob === undefined ? 0 : 1 + logprob.top.length
     const mapBytes = maps?.reduce((sum, map) => sum + map.byteLength + MAP_BYTES, 0) ?? 0

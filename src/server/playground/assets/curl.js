@@ -1,9 +1,7 @@
 import { requestBody } from './request.js'
+import { KEY_HEADER, quote } from './shell.js'
 
 /** @typedef {import('./attachment.js').Attachment} Attachment */
-
-/** @param {string} text */
-const quote = text => `'${text.replaceAll("'", "'\\''")}'`
 
 /**
  * A request as a short command for a POSIX shell. It reads each file when it runs, and never holds the key.
@@ -32,6 +30,6 @@ export function curlCommand (url, messages, fields, needsKey) {
   const pieces = JSON.stringify(requestBody(withGaps, fields)).split(gap)
     .flatMap((text, index) => [`printf %s ${quote(text)}`, ...(readers[index] ? [`${readers[index]} | tr -d '\\n'`] : [])])
   const body = readers.length === 0 ? pieces[0] : `{\n  ${pieces.join('\n  ')}\n}`
-  const key = needsKey ? ' -H "Authorization: Bearer $SWIMBIRD_API_KEY"' : ''
+  const key = needsKey ? ` ${KEY_HEADER}` : ''
   return { command: `${body} |\n  curl -sS ${quote(url)} -H 'Content-Type: application/json'${key} --data-binary @-\n`, reads }
 }
