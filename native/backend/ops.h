@@ -19,9 +19,8 @@ struct MatrixShape {
   bool gated = false;        // the first half of the rows is the gate and the second the value
   bool quantizable = false;  // may be packed or quantized, as BackendOptions asks
   bool lookup = false;       // GatherInputs reads rows from it
-  bool delicate = false;     // keeps at least 8 bits, whatever the quantization
+  bool delicate = false;     // keeps at least 8 bits, whatever the quantization, and in a draft too
   bool draft = false;        // a copy that only guesses tokens, in the smallest format that the back end has
-  bool head = false;         // its outputs are logits
 };
 
 // Weights in whatever layout their back end chose.

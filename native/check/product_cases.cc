@@ -49,8 +49,7 @@ Answers multiply(Bench& bench, const Setting& setting, const Product& product) {
                                         .gated = parts == 2,
                                         .quantizable = !product.in_encoder || setting.compresses_encoder,
                                         .lookup = is_head && setting.config.decoder.tied,
-                                        .delicate = product.in_encoder || (is_head && setting.config.decoder.tied),
-                                        .head = is_head},
+                                        .delicate = product.in_encoder || is_head},
                                        random_weights(bench, setting, parts * period, columns));
   const std::vector<float> biases = tiled(bench.noise(period, 0.5f), period, 1, outputs);
   const float* bias = product.in_encoder ? bench.upload(biases) : nullptr;

@@ -50,7 +50,8 @@ class Parcel {
 // Steps with the same key launch the same kernels with the same arguments. Prefill's shapes are too many to keep.
 std::optional<int> graph_key(const Plan& plan) {
   if (std::ssize(plan.rows) > plan.decode_rows) return std::nullopt;
-  return plan.decode_runs | (plan.decode_rows - plan.decode_runs) << 16 | plan.is_draft << 30;
+  const int further_outputs = static_cast<int>(plan.output_rows.size()) - plan.decode_runs;
+  return plan.decode_runs | (plan.decode_rows - plan.decode_runs) << 16 | further_outputs << 23 | plan.is_draft << 30;
 }
 
 // Forgets how the rows are shared among the runs, so that one graph serves drafts of any lengths.
@@ -161,7 +162,7 @@ void Runner::forward(const Plan& plan) {
   sampled_slots_ = plan.output_slots;
   if (plan.rows.empty()) return;
   for (const Output& output : plan.outputs) {
-    plan.is_draft ? slots_.suppose_draft(*output.sequence) : slots_.fill(*output.sequence);
+    if (!plan.is_draft) slots_.fill(*output.sequence);
   }
   const size_t width = config_.width;
   for (size_t i = 0; i < plan.replayed.size(); ++i) {

@@ -50,6 +50,9 @@ class Runner {
   void forward(const Plan& plan);
   Readback sample(std::vector<SampledRow> rows);
 
+  // Before each sample of a pass of the copy. As in SlotTable.
+  Slot suppose_draft(Sequence& sequence, int tokens) { return slots_.suppose_draft(sequence, tokens); }
+
   void wait(const Readback& readback) { backend_->wait(readback.mark); }
   void wait_until_idle() { backend_->wait(backend_->mark()); }
 

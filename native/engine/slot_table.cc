@@ -1,5 +1,6 @@
 #include "engine/slot_table.h"
 
+#include <algorithm>
 #include <utility>
 
 namespace swimbird {
@@ -45,15 +46,16 @@ void SlotTable::send_mask(Sequence& sequence) {
   if (sequence.mask) backend_.upload(masks_ + slot * words, sequence.mask->data(), words * sizeof(uint32_t));
 }
 
-void SlotTable::suppose_draft(Sequence& sequence) {
+Slot SlotTable::suppose_draft(Sequence& sequence, int tokens) {
   if (sequence.held.slot_contents == SlotContents::kAnothers) fill(sequence);
   send_mask(sequence);
   Slot slot = sequence.state;
-  slot.params.top_logprobs = 0;
-  for (const int32_t token : sequence.draft) advance(slot, token, vocabulary_, nullptr);
-  if (!sequence.is_permitted(static_cast<int>(sequence.draft.size()))) slot.masking = Masking::kOff;
+  slot.params.top_logprobs = std::min(slot.params.temperature > 0 ? kMaxTopLogprobs : 2, vocabulary_.size);
+  for (int i = 0; i < tokens; ++i) advance(slot, sequence.draft[i], vocabulary_, nullptr);
+  if (!sequence.is_permitted(tokens)) slot.masking = Masking::kOff;
   backend_.upload(slots_ + sequence.held.slot, &slot, sizeof slot);
   sequence.held.slot_contents = SlotContents::kSupposed;
+  return slot;
 }
 
 void SlotTable::sample(const float* logits, const float* hidden, const int32_t* slot_indices, int count) {

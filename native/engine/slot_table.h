@@ -15,9 +15,9 @@ class SlotTable {
   void fill(Sequence& sequence);
   void send_mask(Sequence& sequence);
 
-  // Moves the slot past the sequence's draft, to sample a guess with the noise that the real sample will have.
-  // The next fill() moves it back.
-  void suppose_draft(Sequence& sequence);
+  // Moves the slot past the first tokens of the sequence's draft, and returns it, to sample a guess with the noise that
+  // the real sample will have. The next fill() moves it back.
+  Slot suppose_draft(Sequence& sequence, int tokens);
 
   void sample(const float* logits, const float* hidden, const int32_t* slot_indices, int count);
 

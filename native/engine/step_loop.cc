@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <functional>
 
+#include "engine/copy_pass.h"
 #include "engine/latent_maps.h"
 
 namespace swimbird {
@@ -40,7 +41,7 @@ StepLoop::StepLoop(const ModelSpec& spec, const EngineOptions& options, Runner& 
   if (limits.speculation == Speculation::kOff) return;
   DraftTools tools{limits.max_checked_rows, std::bind_front(&Scheduler::make_room_for_draft, &scheduler_), nullptr,
                    options.drafts_at_any_cost};
-  if (limits.speculation == Speculation::kModel) tools.run_copy = std::bind_front(&StepLoop::run_copy, this);
+  if (limits.speculation == Speculation::kModel) tools.run_copy = std::bind_front(run_copy, std::ref(runner));
   speculator_.emplace(vocabulary_, std::move(tools));
 }
 
@@ -117,30 +118,6 @@ bool StepLoop::step() {
   if (speculates) speculator_->learn(seconds(forward_time));
   if (speculates && forward_time >= kLeastStepForHints) await_hints(plan.outputs, began);
   return true;
-}
-
-// The copy reads the exact model's KV entries, and stores its own only where the coming step will store again.
-double StepLoop::run_copy(const std::vector<CopyInput>& inputs, std::vector<CopyGuess>& guesses) {
-  const Clock::time_point began = Clock::now();
-  Plan plan;
-  std::vector<SampledRow> rows;
-  for (const auto& [sequence, count] : inputs) {
-    const int end = sequence->length() + static_cast<int>(sequence->draft.size());
-    for (int entry = end - count; entry < end; ++entry)
-      plan.add_row(*sequence, entry, Source::kToken, sequence->token(entry));
-    plan.add_run(sequence, count, end, 1);
-    rows.push_back({sequence, plan.outputs.back().first_row});
-  }
-  plan.is_draft = true;
-  plan.decode_rows = static_cast<int>(plan.rows.size());
-  plan.decode_runs = static_cast<int>(plan.runs.size());
-  runner_.forward(plan);
-  const Readback readback = runner_.sample(std::move(rows));
-  runner_.wait(readback);
-  for (const Sampled& sampled : std::span(readback.results, inputs.size())) {
-    guesses.push_back({sampled.token, std::exp(sampled.logprob)});
-  }
-  return seconds(Clock::now() - began);
 }
 
 // Samples each output's first row, and then each further row for as long as the draft before it proves right.

@@ -51,7 +51,6 @@ class StepLoop {
     std::map<int, SequencePtr> unfinished;
   };
 
-  double run_copy(const std::vector<CopyInput>& inputs, std::vector<CopyGuess>& guesses);
   void sample_in_order(std::vector<Output> outputs, Clock::time_point began);
   void await_permits(const std::vector<Output>& outputs, Clock::time_point began);
   void await_hints(const std::vector<Output>& outputs, Clock::time_point began);

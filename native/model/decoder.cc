@@ -60,7 +60,8 @@ void Decoder::run(const DecoderBatch& batch, const DecoderSources& sources) {
   if (outputs == 0) return backend_.run(project_qkv(last, batch, addition));
   addition = mlp(last, batch,
                  outputs == rows ? attention(last, batch, addition) : attention_of_outputs(last, batch, addition));
-  const Dense& head = projections(batch).head.matrix ? projections(batch).head : weights_.embeddings;
+  const Dense& exact_head = weights_.exact.head.matrix ? weights_.exact.head : weights_.embeddings;
+  const Dense& head = projections(batch).head.matrix ? projections(batch).head : exact_head;
   backend_.run_together({addition, norm_after(*addition, weights_.final_norm, hidden_),
                          head.apply(narrow_, outputs, Epilogue::kF32, logits_)});
 }

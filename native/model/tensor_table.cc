@@ -57,9 +57,18 @@ void TensorTable::list_projections(Projections& to, const DecoderConfig& config,
   const auto projection = [&](int columns, bool gated = false) {
     return MatrixShape{.rows = 0, .columns = columns, .gated = gated, .quantizable = true, .draft = draft};
   };
-  if (draft || !config.tied) {
+  const auto head = [&](int rows, bool is_draft) {
+    return MatrixShape{.rows = rows,
+                       .columns = width,
+                       .quantizable = true,
+                       .lookup = config.tied && !is_draft,
+                       .delicate = true,
+                       .draft = is_draft};
+  };
+  const auto head_bytes = [&](bool is_draft) { return backend_.matrix_bytes(head(config.vocabulary, is_draft)); };
+  if (draft ? head_bytes(true) < head_bytes(false) : !config.tied) {
     add_stacked(to.head, {{config.tied ? kDecoderRoot + "embed_tokens" : "lm_head", config.vocabulary}},
-                {.rows = 0, .columns = width, .quantizable = true, .draft = draft, .head = true});
+                head(0, draft));
   }
   to.layers.resize(config.layers);
   for (int index = 0; index < config.layers; ++index) {

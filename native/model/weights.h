@@ -31,7 +31,7 @@ struct Projections {
   };
 
   std::vector<Layer> layers;
-  Dense head;  // absent where the embedding table serves
+  Dense head;  // absent where the embedding table serves, or in a copy the exact head
 };
 
 struct DecoderWeights {

@@ -7,9 +7,12 @@ namespace swimbird {
 namespace {
 
 // Drafting stops when its credit is spent, and every step earns it this much. That bounds what it can ever cost.
-// With as much as at first, it tries a draft that seems not to pay, in case that has changed.
+// What it gains is credit too, and enough is kept to outlast a run of bad luck.
 constexpr double kAllowance = 0.01;
-constexpr double kFirstCredit = 2.5, kMostCredit = 5;
+constexpr double kFirstCredit = 5, kMostCredit = 10;
+
+// A second, small balance pays for trying a draft that seems not to pay, in case that has changed.
+constexpr double kCreditToProbe = 2.5, kMostProbeCredit = 5;
 
 // All gains are reckoned against a plain step, so one is timed now and then, and often at first.
 constexpr int kMostStepsPerPlain = 32;
@@ -18,17 +21,17 @@ constexpr int kMostStepsPerPlain = 32;
 constexpr double kMargin = 1.1, kLeastGain = 0.05;
 
 // A better guess gains its own token, and also keeps those after it.
-constexpr double kTokensPerGuess = 1.5;
+constexpr double kTokensPerGuess = 2.5;
+
+constexpr float kNearTie = 0.25f;  // the first band of leads, in nats
 
 }  // namespace
 
 Speculator::Speculator(const Vocabulary& vocabulary, DraftTools tools)
-    : vocabulary_(vocabulary), tools_(std::move(tools)), credit_(kFirstCredit) {
+    : vocabulary_(vocabulary), tools_(std::move(tools)), credit_(kFirstCredit), probe_credit_(kCreditToProbe) {
   for (Rates& rates : rates_) {
     for (int length = 1; length <= kLongestRepeat; ++length) rates.repeat[length - 1] = Acceptance(0.1 * length);
-    for (int band = 0; band < std::ssize(rates.copy_by_odds); ++band) {
-      rates.copy_by_odds[band] = Acceptance(0.6 + 0.09 * band);
-    }
+    rates.copy_by_lead = {Acceptance(0.6), Acceptance(0.75), Acceptance(0.9), Acceptance(0.96), Acceptance(0.99)};
   }
 }
 
@@ -36,7 +39,7 @@ void Speculator::propose(const std::vector<SequencePtr>& decoding) {
   rows_ = plain_rows_ = static_cast<int>(decoding.size());
   expected_tokens_ = rows_;
   copy_seconds_ = 0;
-  mood_ = credit_ >= kFirstCredit ? Mood::kProbe : Mood::kDraft;
+  mood_ = probe_credit_ >= kCreditToProbe ? Mood::kProbe : Mood::kDraft;
   if (!times_.is_known() || credit_ <= 0 || steps_since_plain_ >= steps_per_plain_) mood_ = Mood::kWatch;
   if (steps_since_plain_ >= steps_per_plain_) steps_per_plain_ = std::min(steps_per_plain_ + 1, kMostStepsPerPlain);
   if (rows_ >= tools_.most_rows) return;
@@ -47,28 +50,25 @@ void Speculator::propose(const std::vector<SequencePtr>& decoding) {
   }
   std::vector<Chain*> growing;
   for (Chain& chain : chains_) growing.push_back(&chain);
-  for (int length = 0; length < kLongestDraft && !growing.empty(); ++length) growing = extend_all(growing);
+  while (!growing.empty()) growing = extend_all(growing);
 }
 
-// Adds a token to each chain where that pays, and returns those that may take another.
+// Adds to each chain where that pays, and returns those that may take more.
 std::vector<Speculator::Chain*> Speculator::extend_all(const std::vector<Chain*>& chains) {
   std::vector<Chain*> growing, unsure;
-  std::vector<Guess> guesses;
-  double copy_tokens = 0;
   int copy_rows = 0;
-  const double copy_share = times_.seconds(Pass::kDraft, static_cast<int>(chains.size())) / std::ssize(chains);
+  const double pass_share = times_.seconds(Pass::kDraft, static_cast<int>(chains.size())) / std::ssize(chains);
   for (Chain* chain : chains) {
-    const Guess guess = free_guess(*chain);
     if (!tools_.make_room(*chain->sequence, chain->drafted + 1)) continue;
+    const Guess guess = free_guess(*chain);
+    if (guess.acceptance) chain->guesses.push_back(guess);
     const double copy_odds = rates_of(*chain).copy.rate();
     const bool wants_copy = tools_.run_copy && rows_ + std::ssize(unsure) < tools_.most_rows &&
                             copy_rows + chain->unread_rows <= tools_.most_rows &&
                             (!is_worth(chain->survival * guess.odds(), seconds_for(1)) || !guess.acceptance ||
-                             is_worth(kTokensPerGuess * chain->survival * (copy_odds - guess.odds()), copy_share));
+                             is_worth(kTokensPerGuess * chain->survival * (copy_odds - guess.odds()), pass_share));
     if (wants_copy) {
       unsure.push_back(chain);
-      guesses.push_back(guess);
-      copy_tokens += chain->survival * copy_odds;
       copy_rows += chain->unread_rows;
     } else if (extend(*chain, guess)) {
       growing.push_back(chain);
@@ -76,51 +76,84 @@ std::vector<Speculator::Chain*> Speculator::extend_all(const std::vector<Chain*>
   }
   if (unsure.empty()) return growing;
 
-  const double seconds = times_.seconds(Pass::kDraft, copy_rows) + seconds_for(static_cast<int>(unsure.size()));
+  double tokens = 0, rows = 0;
+  for (Chain* chain : unsure) {
+    const double draws = look_ahead(*chain, pass_share, copy_rows);
+    tokens += chain->survival * rates_of(*chain).copy.rate() * draws;
+    rows += draws;
+  }
+  const double row_seconds = seconds_for(static_cast<int>(unsure.size())) / std::ssize(unsure);
   const bool probes = mood_ == Mood::kProbe && rows_ == plain_rows_ && copy_seconds_ == 0;
-  if (probes || is_worth(copy_tokens, seconds)) guesses = ask_copy(unsure);
-  for (size_t i = 0; i < unsure.size(); ++i) {
-    if (extend(*unsure[i], guesses[i])) growing.push_back(unsure[i]);
+  if (probes || is_worth(tokens, times_.seconds(Pass::kDraft, copy_rows) + rows * row_seconds)) {
+    std::ranges::copy(extend_by_copy(unsure, copy_rows), std::back_inserter(growing));
+    return growing;
+  }
+  for (Chain* chain : unsure) {
+    chain->sequence->draft.resize(chain->drafted);
+    if (extend(*chain, free_guess(*chain))) growing.push_back(chain);
   }
   return growing;
 }
 
-Speculator::Guess Speculator::free_guess(Chain& chain) {
+// For the place after the sequence's draft.
+Speculator::Guess Speculator::free_guess(const Chain& chain) {
   const Sequence& sequence = *chain.sequence;
-  const size_t drafted = chain.drafted;
-  const int index = chain.first_index + chain.drafted;
+  const size_t drafted = sequence.draft.size();
+  const int index = chain.first_index + static_cast<int>(drafted);
   Rates& rates = rates_of(chain);
   if (drafted < sequence.expected.size() &&
       std::ranges::equal(sequence.draft, std::span(sequence.expected).first(drafted))) {
-    return chain.guesses.emplace_back(Guess{sequence.expected[drafted], &rates.foretold, index});
+    return {sequence.expected[drafted], &rates.foretold, index};
   }
   const Repeat repeat = find_repeat(sequence);
-  if (repeat.length == 0) return {};
-  return chain.guesses.emplace_back(Guess{repeat.next, &rates.repeat[repeat.length - 1], index});
+  return repeat.length == 0 ? Guess{} : Guess{repeat.next, &rates.repeat[repeat.length - 1], index};
 }
 
-std::vector<Speculator::Guess> Speculator::ask_copy(const std::vector<Chain*>& chains) {
-  std::vector<CopyInput> inputs;
-  int rows = 0;
-  for (Chain* chain : chains) {
-    rows += chain->unread_rows;
-    inputs.push_back({chain->sequence, std::exchange(chain->unread_rows, 0)});
+// Drafts save the copy's passes as they do the exact ones: a free guess rides along as a row, and if the copy agrees
+// with it, the pass gives another token. Puts such guesses on the draft for now, and returns the draws to expect.
+double Speculator::look_ahead(Chain& chain, double pass_share, int& copy_rows) {
+  Sequence& sequence = *chain.sequence;
+  chain.ahead.clear();
+  double draws = 1, odds = 1;
+  for (int place = chain.drafted + 1; place < kLongestDraft && copy_rows < tools_.most_rows; ++place, ++copy_rows) {
+    const Guess guess = free_guess(chain);
+    odds *= guess.odds();
+    const double row = times_.seconds(Pass::kDraft, copy_rows + 1) - times_.seconds(Pass::kDraft, copy_rows);
+    const bool pays = odds > kLeastGain && (tools_.at_any_cost || odds * pass_share > kMargin * row);
+    if (!pays || !tools_.make_room(sequence, place + 1)) break;
+    sequence.draft.push_back(guess.token);
+    chain.ahead.push_back(guess);
+    draws += odds;
   }
-  std::vector<CopyGuess> drawn;
-  times_.observe(Pass::kDraft, rows, tools_.run_copy(inputs, drawn));
-  copy_seconds_ += times_.seconds(Pass::kDraft, rows);
+  return draws;
+}
 
-  std::vector<Guess> guesses;
+std::vector<Speculator::Chain*> Speculator::extend_by_copy(const std::vector<Chain*>& chains, int copy_rows) {
+  std::vector<CopyTask> tasks;
+  for (Chain* chain : chains)
+    tasks.push_back({chain->sequence, chain->unread_rows, static_cast<int>(chain->ahead.size())});
+  times_.observe(Pass::kDraft, copy_rows, tools_.run_copy(tasks));
+  copy_seconds_ += times_.seconds(Pass::kDraft, copy_rows);
+
+  std::vector<Chain*> growing;
   for (size_t i = 0; i < chains.size(); ++i) {
     Chain& chain = *chains[i];
     Rates& rates = rates_of(chain);
-    const int index = chain.first_index + chain.drafted;
-    const size_t bands = rates.copy_by_odds.size();
-    const size_t band = drawn[i].odds < 1 ? static_cast<size_t>(drawn[i].odds * bands) : bands - 1;
-    chain.guesses.push_back({drawn[i].token, &rates.copy, index});
-    guesses.push_back(chain.guesses.emplace_back(Guess{drawn[i].token, &rates.copy_by_odds[band], index}));
+    chain.sequence->draft.resize(chain.drafted);
+    bool grows = true;
+    for (size_t place = 0; grows && place < tasks[i].drawn.size(); ++place) {
+      const auto [token, lead] = tasks[i].drawn[place];
+      size_t band = 0;
+      while (band + 1 < rates.copy_by_lead.size() && lead >= kNearTie * static_cast<float>(1 << band)) ++band;
+      const int index = chain.first_index + chain.drafted;
+      if (place > 0 && place < chain.ahead.size()) chain.guesses.push_back(chain.ahead[place]);
+      chain.guesses.push_back({token, &rates.copy, index});
+      grows = extend(chain, chain.guesses.emplace_back(Guess{token, &rates.copy_by_lead[band], index}));
+    }
+    chain.unread_rows = 1;
+    if (grows) growing.push_back(&chain);
   }
-  return guesses;
+  return growing;
 }
 
 // Drafts the guess if that pays. True if another may follow it.
@@ -136,7 +169,7 @@ bool Speculator::extend(Chain& chain, const Guess& guess) {
   expected_tokens_ += chain.survival;
   ++chain.unread_rows;
   ++rows_;
-  return guess.token != vocabulary_.latent_start;
+  return guess.token != vocabulary_.latent_start && chain.drafted < kLongestDraft;
 }
 
 // Whether they would come faster than the step's other tokens, and than a plain step's.
@@ -166,7 +199,9 @@ void Speculator::learn(double forward_seconds) {
   accepted_ += gained;
   const double spent =
       (times_.seconds(Pass::kExact, rows_) + copy_seconds_) / times_.seconds(Pass::kExact, plain_rows_);
-  credit_ = std::min(credit_ + kAllowance + 1 + static_cast<double>(gained) / plain_rows_ - spent, kMostCredit);
+  const double earned = kAllowance + 1 + static_cast<double>(gained) / plain_rows_ - spent;
+  credit_ = std::min(credit_ + earned, kMostCredit);
+  probe_credit_ = std::clamp(probe_credit_ + earned, 0.0, kMostProbeCredit);
   steps_since_plain_ = rows_ == plain_rows_ ? 0 : steps_since_plain_ + 1;
 }
 

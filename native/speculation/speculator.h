@@ -15,16 +15,18 @@ namespace swimbird {
 
 inline constexpr int kLongestDraft = 15;
 
-// A token that the model's small copy drew, and the odds that the copy gave it.
+// A token that the model's small copy drew, and how far it led the next best, in nats.
 struct CopyGuess {
   int32_t token;
-  float odds;
+  float lead;
 };
 
-// The sequence's draft, and how many of its last tokens, drafted or not, the copy has yet to read.
-struct CopyInput {
+// The sequence's draft ends with `ahead` free guesses, and before those are `unread` tokens that the copy has yet to
+// read. The copy draws in the place of the first guess, and goes on for as long as it agrees with them.
+struct CopyTask {
   SequencePtr sequence;
-  int rows;
+  int unread, ahead;
+  std::vector<CopyGuess> drawn{};
 };
 
 struct DraftTools {
@@ -32,7 +34,7 @@ struct DraftTools {
   // Whether the sequence can have a draft of this many tokens.
   std::function<bool(Sequence&, int tokens)> make_room;
   // Runs the copy, and says how many seconds that took. Null if there is no copy.
-  std::function<double(const std::vector<CopyInput>&, std::vector<CopyGuess>&)> run_copy;
+  std::function<double(std::vector<CopyTask>&)> run_copy;
   bool at_any_cost = false;  // for tests
 };
 
@@ -66,18 +68,20 @@ class Speculator {
     int unread_rows = 1;  // by the copy
     int drafted = 0;
     std::vector<Guess> guesses{};  // drafted or not, each is scored if its place is reached
+    std::vector<Guess> ahead{};    // free guesses for the copy to try
   };
 
   // Greedy and sampled replies repeat themselves, and agree with the copy, at different rates.
   struct Rates {
-    Acceptance foretold{0.9}, copy{0.88, 12};  // the copy is scored only when it runs, so bad luck must not stop it
+    Acceptance foretold{0.9}, copy{0.92, 12};  // the copy is scored only when it runs, so bad luck must not stop it
     std::array<Acceptance, kLongestRepeat> repeat;  // by the length of the match
-    std::array<Acceptance, 5> copy_by_odds;
+    std::array<Acceptance, 5> copy_by_lead;         // in bands that double
   };
 
   std::vector<Chain*> extend_all(const std::vector<Chain*>& chains);
-  std::vector<Guess> ask_copy(const std::vector<Chain*>& chains);
-  Guess free_guess(Chain& chain);
+  Guess free_guess(const Chain& chain);
+  double look_ahead(Chain& chain, double pass_share, int& copy_rows);
+  std::vector<Chain*> extend_by_copy(const std::vector<Chain*>& chains, int copy_rows);
   bool extend(Chain& chain, const Guess& guess);
   bool is_worth(double tokens, double seconds) const;
   double seconds_for(int more_rows) const;
@@ -87,7 +91,7 @@ class Speculator {
   const DraftTools tools_;
   PassTimes times_;
   std::array<Rates, 2> rates_;
-  double credit_;  // in plain steps: what drafts may still lose
+  double credit_, probe_credit_;  // in plain steps: what drafts may still lose
   int steps_since_plain_ = 0, steps_per_plain_ = 1;
   int64_t drafted_ = 0, accepted_ = 0;
 

@@ -93,9 +93,9 @@ class CpuBackend final : public Backend {
  private:
   // The matrices of a model with small ones stay in the caches, where decoding them would only add work.
   const WeightFormat& format_of(MatrixShape shape) const {
-    if (shape.draft) return kernels_.int4;
+    if (shape.draft) return shape.delicate ? kernels_.int8 : kernels_.int4;
     if (!shape.quantizable) return kernels_.plain;
-    if (quantization_ == "int4" && !shape.delicate && !shape.head) return kernels_.int4;
+    if (quantization_ == "int4" && !shape.delicate) return kernels_.int4;
     if (!quantization_.empty()) return kernels_.int8;
     const bool large = PanelMatrix::bytes(shape, kernels_.plain) >= size_t{1} << 20;
     return (large ? packs_large_ : packs_small_) ? kernels_.packed : kernels_.plain;

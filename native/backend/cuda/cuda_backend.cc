@@ -155,8 +155,8 @@ class CudaBackend final : public Backend {
   // Rows are looked up only in plain weights.
   WeightFormat format_of(MatrixShape shape) const {
     if (!shape.quantizable || shape.lookup) return WeightFormat::kBf16;
-    if (shape.draft) return WeightFormat::kInt4;
-    return format_ == WeightFormat::kInt4 && (shape.delicate || shape.head) ? WeightFormat::kFp8 : format_;
+    const WeightFormat format = shape.draft ? WeightFormat::kInt4 : format_;
+    return format == WeightFormat::kInt4 && shape.delicate ? WeightFormat::kFp8 : format;
   }
 
   const int threads_;

@@ -177,7 +177,7 @@ TEST_P(WeightFormatsTest, ARowHasTheSameBitsInAnyBatch) {
   }
 }
 
-TEST_P(WeightFormatsTest, OnlyADraftPutsDelicateMatricesAndTheHeadInInt4) {
+TEST_P(WeightFormatsTest, DelicateMatricesKeepEightBitsInInt4AndInDrafts) {
   const auto bits = [&](const BackendOptions& options, MatrixShape shape) {
     shape.rows = shape.columns = 1024;
     shape.quantizable = true;
@@ -185,8 +185,10 @@ TEST_P(WeightFormatsTest, OnlyADraftPutsDelicateMatricesAndTheHeadInInt4) {
   };
   EXPECT_EQ(bits(kInt4, {}), 4.5);
   EXPECT_EQ(bits(kInt4, {.delicate = true}), 8.25);
-  EXPECT_EQ(bits(kInt4, {.head = true}), 8.25);
-  for (const auto& options : {kPlain, kPacked, kInt8}) EXPECT_EQ(bits(options, {.draft = true, .head = true}), 4.5);
+  for (const auto& options : {kPlain, kPacked, kInt8}) {
+    EXPECT_EQ(bits(options, {.draft = true}), 4.5);
+    EXPECT_EQ(bits(options, {.delicate = true, .draft = true}), 8.25);
+  }
 }
 
 // The rival has as many bits: each 32 weights share a scale that gives the largest the top of 16 levels.

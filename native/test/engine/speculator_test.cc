@@ -13,6 +13,7 @@ struct Work {
   double agreement = 0.92;  // of the copy
   int period = 1 << 30;     // after which a reply repeats itself
   int words = 1 << 20;
+  bool knows_ties = false;  // the copy errs only where its lead is small
 };
 
 class Machine {
@@ -51,19 +52,25 @@ class Machine {
   DraftTools tools() {
     DraftTools tools{kMostCheckedRows, [](Sequence&, int) { return true; }, nullptr};
     if (work.copy_cost == 0) return tools;
-    tools.run_copy = [this](const std::vector<CopyInput>& inputs, std::vector<CopyGuess>& guesses) {
+    tools.run_copy = [this](std::vector<CopyTask>& tasks) {
       int rows = 0;
-      for (const CopyInput& input : inputs) {
-        rows += input.rows;
-        guesses.push_back({true_token(*input.sequence) + (uniform_(random_) > work.agreement), 0.7f});
+      for (CopyTask& task : tasks) {
+        rows += task.unread + task.ahead;
+        const std::vector<int32_t>& draft = task.sequence->draft;
+        for (size_t place = draft.size() - task.ahead; place <= draft.size(); ++place) {
+          const bool is_wrong = uniform_(random_) > work.agreement;
+          const bool is_tie = work.knows_ties && (is_wrong || uniform_(random_) > work.agreement);
+          task.drawn.push_back({true_token(*task.sequence, place) + is_wrong, is_tie ? 0.1f : 3.0f});
+          if (place < draft.size() && task.drawn.back().token != draft[place]) break;
+        }
       }
       return take(work.copy_cost, rows);
     };
     return tools;
   }
 
-  int32_t true_token(const Sequence& sequence) const {
-    const uint64_t index = (sequence.reply.size() + sequence.draft.size()) % work.period;
+  int32_t true_token(const Sequence& sequence, size_t ahead = 0) const {
+    const uint64_t index = (sequence.reply.size() + ahead) % work.period;
     return static_cast<int32_t>(mix_bits(index << 8 | sequence.sample) % work.words);
   }
 
@@ -85,6 +92,15 @@ class Machine {
 
 // The best fixed draft gives 1.84 here.
 TEST(Speculator, ComesCloseToTheBestDraftLength) { EXPECT_GT(Machine({}).speed_up(400), 1.7); }
+
+TEST(Speculator, StopsADraftAtANearTie) {
+  EXPECT_GT(Machine({.knows_ties = true}).speed_up(1000), 1.08 * Machine({}).speed_up(1000));
+}
+
+// With three words, a third of the free guesses are right: too few to draft, but enough to save the copy passes.
+TEST(Speculator, LetsTheCopyTryFreeGuesses) {
+  EXPECT_GT(Machine({.words = 3}).speed_up(1000), 1.08 * Machine({}).speed_up(1000));
+}
 
 TEST(Speculator, CopiesRepeatedTextWithoutTheModel) {
   EXPECT_GT(Machine({.copy_cost = 0, .period = 20}).speed_up(200), 6);
