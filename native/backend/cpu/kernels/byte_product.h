@@ -57,6 +57,8 @@ template <class Weights, int kRows, int kVectors>
   using Quads = typename Weights::Quads;
   constexpr int kSumSets = Quads::kSumWords / kSetWords;
   Lines stored = lines_of(pair).from(first);
+  Tile<kRows, kVectors> held;
+  if constexpr (Weights::kHoldsSums) held.start(sums, kGroupOutputs);
   for (int block = 0; block * kQuantBlock < pair.depth; ++block, stored.first += sizeof(typename Weights::Stored)) {
     Tile<kRows, kVectors, QuadProducts<Quads>> tile, totals;
     unrolled<Weights::Inputs::kSums>([&](auto sum) SB_FLAT {
@@ -80,18 +82,32 @@ template <class Weights, int kRows, int kVectors>
         total = sum == 0 ? dot : dot + total;
       });
     });
+    // Loaded once here, since for all that GCC knows each store could change them.
+    F32 weight_scales[kVectors], input_scale;
+    unrolled<kVectors>([&](auto v) SB_FLAT { weight_scales[v] = Weights::scale(stored.at(v * kLanes)); });
     totals.for_each([&](I32 dot, int row, int column) SB_FLAT {
-      float* sum = sums + row * kGroupOutputs + column;
-      const F32 scale = Weights::scale(stored.at(column)) * in[row].scales[block];
-      store(sum, fma(__builtin_convertvector(dot, F32), scale, load(sum)));
+      if (column == 0) input_scale = splat(in[row].scales[block]);
+      const F32 product = __builtin_convertvector(dot, F32), scale = weight_scales[column / kLanes] * input_scale;
+      if constexpr (Weights::kHoldsSums) {
+        held.sums[row][column / kLanes] = fma(product, scale, held.sums[row][column / kLanes]);
+      } else {
+        float* sum = sums + row * kGroupOutputs + column;
+        store(sum, fma(product, scale, load(sum)));
+      }
     });
     asm volatile("" : "+r"(sums));  // or GCC keeps a second copy of them on the stack
   }
+  if constexpr (Weights::kHoldsSums) held.finish(sums, kGroupOutputs);
 }
 
 // What the formats that it serves have in common.
-template <class Weights, class QuadsUsed>
+template <class Weights, class QuadsUsed, bool kDecodes = false>
 struct ByteWeights {
+  // With AVX-512 a tile of half the height still keeps the multipliers busy, and leaves registers for its float sums.
+  // Decoding takes registers too.
+  static constexpr bool kHoldsSums = kLanes == 16 && !kDecodes;
+  static constexpr int kMostRows = kHoldsSums ? kTileRows / 2 : kDecodes ? kTileRows * 2 / 3 : kTileRows;
+
   using Quads = QuadsUsed;
   using Inputs = ByteInputs<Quads>;
 

@@ -53,7 +53,7 @@ void multiply_strips(const typename Weights::Inputs* in, int rows, const PanelPa
                      std::byte* expanded) {
   for (int first = 0; first < kPairOutputs; first += 2 * kLanes) {
     const PanelPair strip = Compact::template expand<2 * kLanes>(pair, first, expanded);
-    for_each_tile<kTileRows>(rows, [&](int row, auto tile_rows) {
+    for_each_tile<Weights::kMostRows>(rows, [&](int row, auto tile_rows) {
       Weights::template multiply<tile_rows, 2>(
           in + row, strip, 0, sums + row * kGroupOutputs + first,
           later.share<2 * kLanes>(row, tile_rows, first, Weights::loop_steps(pair.depth)));

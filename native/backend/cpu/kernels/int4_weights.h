@@ -113,10 +113,9 @@ class Int4Rounder {
 // With short sums the factors multiply each sum as it is widened, which is free. With long ones they multiply the
 // levels. kExpanded is the same weights with a byte each, which many rows use from the caches.
 template <class Quads, bool kExpanded = false>
-struct Int4Weights : ByteWeights<Int4Weights<Quads, kExpanded>, Quads> {
+struct Int4Weights : ByteWeights<Int4Weights<Quads, kExpanded>, Quads, !kExpanded> {
   static constexpr bool kScalesSums = Quads::kSumWords == kSetWords;
-  static constexpr int kMostRows = kExpanded ? kTileRows : kTileRows * 2 / 3;  // which leaves registers to decode in
-  static constexpr int kMostUnexpandedRows = kScalesSums ? 3 * kMostRows : kMostRows;
+  static constexpr int kMostUnexpandedRows = (kScalesSums ? 3 : 1) * Int4Weights::kMostRows;
   using Expanded = Int4Weights<Quads, true>;
 
   struct Stored {

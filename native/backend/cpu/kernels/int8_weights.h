@@ -2,8 +2,6 @@
 
 template <class Quads>
 struct Int8Weights : ByteWeights<Int8Weights<Quads>, Quads> {
-  static constexpr int kMostRows = kTileRows;
-
   struct Stored {
     float scales[kPanelOutputs];
     uint32_t words[kBlockWords][kPanelOutputs];

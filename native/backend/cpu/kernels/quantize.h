@@ -36,10 +36,8 @@ class Block {
   // Magnitudes order as their bits do, and NaN comes last and spreads through the scale.
   SB_INLINE float largest() const {
     I32 bits{};
-    for (const F32 vector : vectors_) bits = (I32(vector) & 0x7fffffff) > bits ? I32(vector) & 0x7fffffff : bits;
-    int32_t most = 0;
-    for (int lane = 0; lane < kLanes; ++lane) most = std::max(most, bits[lane]);
-    return std::bit_cast<float>(most);
+    for (const F32 vector : vectors_) bits = max(I32(vector) & 0x7fffffff, bits);
+    return std::bit_cast<float>(max_lanes(bits));
   }
 
   // The least step that leaves no value above `most` steps, nor any set that a short sum takes above its length.

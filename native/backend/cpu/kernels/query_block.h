@@ -13,8 +13,8 @@ struct AttentionScratch {
   F32 totals[kQueryBlock];
   float maxima[kQueryBlock];
   SpanResult merged[kQueryBlock];
-  int visible[kQueryBlock];                                           // entries that each query may see
-  const std::byte* pages[kKeyBlock / kPageTokens + kPagesAhead + 1];  // from the current key block on
+  int visible[kQueryBlock];                 // entries that each query may see
+  const std::byte* pages[2 * kBlockPages];  // from the current key block on
 };
 static_assert(sizeof(AttentionScratch) <= kThreadScratchBytes);
 

@@ -7,26 +7,33 @@ struct Rotation {
 
 void rotate_head(const Bf16* in, int size, const float* norm_weight, float epsilon, const Rotation& rotation,
                  Bf16* out) {
-  float head[kMaxHeadSize];
-  for (int i = 0; i < size; i += kLanes) store(head + i, load(in + i, size - i));
+  float scale = 1;
   if (norm_weight) {
-    const float scale = inverse_deviation(head, size, 0, epsilon);
-    for (int i = 0; i < size; ++i) head[i] *= scale * norm_weight[i];
+    float head[kMaxHeadSize];
+    for (int i = 0; i < size; i += kLanes) store(head + i, load(in + i, size - i));
+    scale = inverse_deviation(head, size, 0, epsilon);
   }
   const int half = size / 2;
-  for (int i = 0; i < half; i += kLanes) {
-    const F32 low = load(head + i), high = load(head + half + i, half - i);
+  const auto normed = [&](int i) SB_FLAT {
+    return norm_weight ? load(in + i, half) * (scale * load(norm_weight + i, half)) : load(in + i, half);
+  };
+  for (int next = 0; next < half; next += kLanes) {
+    const int i = std::max(std::min(next, half - kLanes), 0);  // a last vector that overlaps is quicker than a part
+    const F32 low = normed(i), high = normed(half + i);
     const F32 cos = load(rotation.cos + i), sin = load(rotation.sin + i);
-    store(out + i, low * cos - high * sin, half - i);
-    store(out + half + i, high * cos + low * sin, half - i);
+    store(out + i, low * cos - high * sin, half);
+    store(out + half + i, high * cos + low * sin, half);
   }
 }
 
 // Writing the first token of a pair clears the second, so attention can read whole words.
 void store_value(const Bf16* value, int size, int token, const KvLayout& layout, Bf16* page) {
   Bf16* words = page + layout.key_values + token / 2 * 2 * layout.padded_size;
-  if (token % 2 == 0) std::fill_n(words, 2 * layout.padded_size, Bf16{});
-  for (int i = 0; i < size; ++i) words[2 * i + token % 2] = value[i];
+  for (int i = 0; i < layout.padded_size; i += kLanes) {
+    const U32 high = i < size ? U32(load(value + i, size - i)) : U32{};
+    const U32 pair = token % 2 == 0 ? high >> 16 : high | (load<U32>(words + 2 * i) & 0xffff);
+    memcpy(static_cast<void*>(words + 2 * i), &pair, sizeof pair);
+  }
 }
 
 void rotate_and_store(const RotateAndStore& op, const Context& context) {

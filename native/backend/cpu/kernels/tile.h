@@ -33,7 +33,7 @@ struct Prefetch {
   template <int kOutputs>
   SB_INLINE void step() {
     unrolled<visits(kOutputs)>([&](auto) SB_FLAT {
-      __builtin_prefetch(next, 0, 2);
+      __builtin_prefetch(next);
       next += jump;
       jump = stride - jump;
     });

@@ -33,6 +33,7 @@ SB_INLINE void store(Bf16* to, F32 vector, int left = kLanes) { store_lanes(to, 
 
 // A NaN in `a` is dropped and one in `b` is kept.
 SB_INLINE F32 max(F32 a, F32 b) { return a > b ? a : b; }
+SB_INLINE I32 max(I32 a, I32 b) { return a > b ? a : b; }
 
 SB_INLINE F32 lane_numbers() {
   F32 numbers;
@@ -40,8 +41,8 @@ SB_INLINE F32 lane_numbers() {
   return numbers;
 }
 
-template <int kDistance, size_t... kLane>
-SB_INLINE F32 swap_lanes(F32 vector, std::index_sequence<kLane...>) {
+template <int kDistance, class Vector, size_t... kLane>
+SB_INLINE Vector swap_lanes(Vector vector, std::index_sequence<kLane...>) {
   return __builtin_shufflevector(vector, vector, (kLane ^ kDistance)...);
 }
 
@@ -54,8 +55,8 @@ SB_INLINE float sum_lanes(F32 vector) {
   }
 }
 
-template <int kDistance = kLanes / 2>
-SB_INLINE float max_lanes(F32 vector) {
+template <int kDistance = kLanes / 2, class Vector>
+SB_INLINE auto max_lanes(Vector vector) {
   if constexpr (kDistance == 0) {
     return vector[0];
   } else {
