@@ -117,14 +117,7 @@ class Session : public Napi::ObjectWrap<Session> {
     return call.Env().Undefined();
   }
 
-  Napi::Value take_events(const Napi::CallbackInfo& call) {
-    const EventBatch batch = engine().take_events();
-    auto out = Napi::Object::New(call.Env());
-    out["events"] = events_to_js(call.Env(), batch.events);
-    out["more"] = batch.more;
-    if (batch.failure) out["failure"] = *batch.failure;
-    return out;
-  }
+  Napi::Value take_events(const Napi::CallbackInfo& call) { return events_to_js(call.Env(), engine().take_events()); }
 
   Napi::Value stats(const Napi::CallbackInfo& call) {
     return stats_to_js(call.Env(), engine().stats(), engine().runner().limits());

@@ -12,6 +12,11 @@ Napi::TypedArrayOf<T> typed_array(Napi::Env env, const T* values, size_t count) 
   return array;
 }
 
+bool is_bare(const Event& event) {
+  return event.top_logprobs == kNone && !event.cached_tokens && !event.times && !event.finish && event.vector.empty() &&
+         !event.maps;
+}
+
 Napi::Object step_to_js(Napi::Env env, const Event& event) {
   auto step = Napi::Object::New(env);
   step["token"] = event.sampled->token;
@@ -87,15 +92,23 @@ Napi::Object stats_to_js(Napi::Env env, const EngineStats& stats, const Limits& 
   return out;
 }
 
-Napi::Array events_to_js(Napi::Env env, const std::vector<Event>& events) {
-  auto out = Napi::Array::New(env, events.size());
-  for (uint32_t i = 0; i < events.size(); ++i) {
-    auto event = Napi::Object::New(env);
-    event["id"] = events[i].id;
-    event["sample"] = events[i].sample;
-    if (events[i].sampled) event["step"] = step_to_js(env, events[i]);
-    out[i] = event;
+// Most events are a bare token, and an object for each would cost more than all else that a token takes.
+Napi::Object events_to_js(Napi::Env env, const EventBatch& batch) {
+  auto numbers = Napi::Float64Array::New(env, 3 * batch.events.size());
+  auto steps = Napi::Array::New(env);
+  double* next = numbers.Data();
+  for (uint32_t i = 0; i < batch.events.size(); ++i) {
+    const Event& event = batch.events[i];
+    *next++ = static_cast<double>(event.id);
+    *next++ = event.sample;
+    *next++ = event.sampled ? event.sampled->token : kNone;
+    if (event.sampled && !is_bare(event)) steps[i] = step_to_js(env, event);
   }
+  auto out = Napi::Object::New(env);
+  out["numbers"] = numbers;
+  out["steps"] = steps;
+  out["more"] = batch.more;
+  if (batch.failure) out["failure"] = *batch.failure;
   return out;
 }
 

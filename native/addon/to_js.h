@@ -11,6 +11,6 @@ Napi::Object device_info_to_js(Napi::Env env, const BackendInfo& info, double we
                                const std::string& cuda_unavailable);
 Napi::Object engine_info_to_js(Napi::Env env, const Runner& runner, const std::string& cuda_unavailable);
 Napi::Object stats_to_js(Napi::Env env, const EngineStats& stats, const Limits& limits);
-Napi::Array events_to_js(Napi::Env env, const std::vector<Event>& events);
+Napi::Object events_to_js(Napi::Env env, const EventBatch& batch);
 
 }  // namespace swimbird::addon

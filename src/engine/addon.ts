@@ -13,11 +13,13 @@ export interface NativeOptions extends EngineOptions {
   hostBytes: number
 }
 
-export interface NativeEvent {
-  id: number
-  sample: number
-  /** Absent when the sample has been cancelled. */
-  step?: StepResult
+export interface EventBatch {
+  /** Three for each event: the request's id, the sample, and the token, which is -1 if the sample has been cancelled. */
+  numbers: Float64Array
+  /** By event, for those that have more than a token. */
+  steps: Array<StepResult | undefined>
+  more: boolean
+  failure?: string
 }
 
 export interface NativeSession {
@@ -29,7 +31,7 @@ export interface NativeSession {
   cancel: (id: number, sample?: number) => void
   setPaused: (id: number, paused: boolean) => void
   /** A bounded batch. With `more`, call it again: `onEvents` will not say so. */
-  takeEvents: () => { events: NativeEvent[], more: boolean, failure?: string }
+  takeEvents: () => EventBatch
   stats: () => EngineStats
   /** Whether waiting for events keeps the process running. */
   keepAlive: (keep: boolean) => void

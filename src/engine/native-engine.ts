@@ -124,9 +124,11 @@ export class NativeEngine implements Engine {
   }
 
   #deliver (): void {
-    const { events, more, failure } = this.#session.takeEvents()
+    const { numbers, steps, more, failure } = this.#session.takeEvents()
     if (more) this.#deliverSoon()
-    for (const { id, sample, step } of events) {
+    for (let at = 0; at < numbers.length; at += 3) {
+      const [id, sample, token] = [numbers[at]!, numbers[at + 1]!, numbers[at + 2]!]
+      const step = token < 0 ? undefined : steps[at / 3] ?? { token }
       const open = this.#open.get(id)!
       const isWanted = open.wanted.has(sample)
       if (step === undefined || step.finish) {
