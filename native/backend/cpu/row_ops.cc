@@ -9,15 +9,20 @@ namespace swimbird::cpu {
 void patchify(const Patchify& op, ThreadPool& pool) {
   const size_t side = op.patch_size, width = op.width;
   const size_t line = op.grid.columns * side * kChannels;
+  Bf16 levels[kChannels][256];
+  for (int channel = 0; channel < kChannels; ++channel) {
+    for (int byte = 0; byte < 256; ++byte) {
+      levels[channel][byte] = to_bf16(static_cast<float>(byte) * op.scale[channel] + op.shift[channel]);
+    }
+  }
   pool.for_each(op.count, 16.0 * op.count * op.width, [&](int index, int) {
     const PatchPlace place = patch_place(op.grid, op.first + index);
     const uint8_t* corner = op.pixels + place.row * side * line + place.column * side * kChannels;
     Bf16* patch = op.patches + index * kChannels * side * side;
     for (int channel = 0; channel < kChannels; ++channel) {
       for (size_t y = 0; y < side; ++y) {
-        for (size_t x = 0; x < side; ++x) {
-          *patch++ = to_bf16(corner[y * line + x * kChannels + channel] * op.scale[channel] + op.shift[channel]);
-        }
+        const uint8_t* pixel = corner + y * line + channel;
+        for (size_t x = 0; x < side; ++x) *patch++ = levels[channel][pixel[x * kChannels]];
       }
     }
 

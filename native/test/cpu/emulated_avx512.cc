@@ -32,6 +32,7 @@ constexpr int kWeightOffset = 128, kLargestInput = 127;
 }
 
 #include "backend/cpu/kernels/native_pairs.h"
+#include "backend/cpu/kernels/plain_parts.h"
 #include "backend/cpu/kernels/plain_rounding.h"
 // Last, because it builds on the rest.
 #include "backend/cpu/kernels/all.h"

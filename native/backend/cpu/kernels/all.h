@@ -1,6 +1,6 @@
 // Included by each target after it defines:
 //   kName, kLanes, and kTileRows, the rows in a register tile two vectors wide
-//   the vectors of types.h, fma, widen_halves and round_to_bf16
+//   the vectors of types.h, fma, widen_halves, round_to_bf16, load_part and store_part
 //   for bf16 products, either native_pairs.h or widened_pairs.h
 //   for int8 and int4 products, dot_quads, which takes weights plus kWeightOffset and inputs up to kLargestInput
 

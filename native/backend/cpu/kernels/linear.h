@@ -1,27 +1,38 @@
 // A Linear: its inputs prepared, its groups of outputs shared among the threads, and its epilogue.
 
-void write_outputs(const Linear& op, int group, int row, const float* sums) {
-  const int parts = op.weights->shape.gated ? 2 : 1;
-  const int width = op.weights->shape.rows / parts;
-  const int span = kGroupOutputs / parts;
+// Stores finish(sum, its place among the sums, where it goes, lanes left) for one group's outputs in some rows.
+template <class Out, class Finish>
+SB_INLINE void write_rows(const Linear& op, int group, int first_row, int rows, const float* sums,
+                          const Finish& finish) {
   constexpr int kRowsAhead = 4;
-  const int output_bytes = op.epilogue == Epilogue::kF32 || op.epilogue == Epilogue::kAddF32 ? 4 : 2;
-  for (int column = group * span; column < std::min(width, (group + 1) * span); column += kLanes, sums += kLanes) {
-    const int left = width - column;
-    const F32 sum = op.bias ? load(sums) + load(op.bias + column, left) : load(sums);
-    const size_t at = static_cast<size_t>(row) * width + column;
-    const auto wide = [&] { return static_cast<float*>(op.out) + at; };
-    const auto narrow = [&] { return static_cast<Bf16*>(op.out) + at; };
-    // Rows are too far apart for the processor to foresee.
-    __builtin_prefetch(static_cast<std::byte*>(op.out) + (at + kRowsAhead * width) * output_bytes, 1);
-    switch (op.epilogue) {
-      case Epilogue::kF32: store(wide(), sum, left); break;
-      case Epilogue::kAddF32: store(wide(), load(wide(), left) + sum, left); break;
-      case Epilogue::kBf16: store(narrow(), sum, left); break;
-      case Epilogue::kGeluTanh: store(narrow(), gelu_tanh(sum), left); break;
-      case Epilogue::kGeluErf: store(narrow(), gelu_erf(sum), left); break;
-      case Epilogue::kSwiGlu: store(narrow(), times_sigmoid(sum, sum) * load(sums + span), left); break;
+  const bool gated = op.weights->shape.gated;
+  const int width = op.weights->shape.rows >> gated, span = kGroupOutputs >> gated;
+  const int first = group * span, count = std::min(span, width - first);
+  const float* const bias = op.bias;
+  Out* out = static_cast<Out*>(op.out) + static_cast<size_t>(first_row) * width + first;
+  for (int row = 0; row < rows; ++row, out += width, sums += kGroupOutputs) {
+    for (int i = 0; i < count; i += kLanes) {
+      const F32 sum = bias ? load(sums + i) + load(bias + first + i, count - i) : load(sums + i);
+      __builtin_prefetch(out + kRowsAhead * width + i, 1);  // rows are too far apart for the processor to foresee
+      store(out + i, finish(sum, sums + i, out + i, count - i), count - i);
     }
+  }
+}
+
+void write_outputs(const Linear& op, int group, int first_row, int rows, const float* sums) {
+  const auto wide = [&](auto finish) SB_FLAT { write_rows<float>(op, group, first_row, rows, sums, finish); };
+  const auto narrow = [&](auto finish) SB_FLAT { write_rows<Bf16>(op, group, first_row, rows, sums, finish); };
+  const auto as_it_is = [](F32 sum, auto...) SB_FLAT { return sum; };
+  switch (op.epilogue) {
+    case Epilogue::kF32: return wide(as_it_is);
+    case Epilogue::kAddF32:
+      return wide([](F32 sum, auto, float* out, int left) SB_FLAT { return load(out, left) + sum; });
+    case Epilogue::kBf16: return narrow(as_it_is);
+    case Epilogue::kGeluTanh: return narrow([](F32 sum, auto...) SB_FLAT { return gelu_tanh(sum); });
+    case Epilogue::kGeluErf: return narrow([](F32 sum, auto...) SB_FLAT { return gelu_erf(sum); });
+    case Epilogue::kSwiGlu:
+      return narrow([](F32 gate, const float* place, auto...)
+                        SB_FLAT { return times_sigmoid(gate, gate) * load(place + kGroupOutputs / 2); });
   }
 }
 
@@ -58,7 +69,7 @@ void linear(const Linear& op, const Context& context) {
     for (int group = first_group; group < std::min(first_group + task_groups, matrix.groups()); ++group) {
       std::fill_n(scratch.sums, rows * kGroupOutputs, 0.0f);
       multiply(matrix, group, inputs + first, op.rows, rows, scratch);
-      for (int row = 0; row < rows; ++row) write_outputs(op, group, first + row, scratch.sums + row * kGroupOutputs);
+      write_outputs(op, group, first, rows, scratch.sums);
     }
   });
 }

@@ -6,13 +6,17 @@ SB_INLINE float mean(const float* row, int width) {
   return sum_lanes(total) / static_cast<float>(width);
 }
 
+SB_INLINE float inverse_root_mean(F32 squares, int count, float epsilon) {
+  return 1 / std::sqrt(sum_lanes(squares) / static_cast<float>(count) + epsilon);
+}
+
 SB_INLINE float inverse_deviation(const float* row, int width, float centre, float epsilon) {
   F32 squares{};
   for (int i = 0; i < width; i += kLanes) {
     const F32 offset = load(row + i, width - i, centre) - centre;
     squares = fma(offset, offset, squares);
   }
-  return 1 / std::sqrt(sum_lanes(squares) / static_cast<float>(width) + epsilon);
+  return inverse_root_mean(squares, width, epsilon);
 }
 
 void norm(const Norm& op, const Context& context) {

@@ -9,9 +9,9 @@ void rotate_head(const Bf16* in, int size, const float* norm_weight, float epsil
                  Bf16* out) {
   float scale = 1;
   if (norm_weight) {
-    float head[kMaxHeadSize];
-    for (int i = 0; i < size; i += kLanes) store(head + i, load(in + i, size - i));
-    scale = inverse_deviation(head, size, 0, epsilon);
+    F32 squares{};
+    for (int i = 0; i < size; i += kLanes) squares = fma(load(in + i, size - i), load(in + i, size - i), squares);
+    scale = inverse_root_mean(squares, size, epsilon);
   }
   const int half = size / 2;
   const auto normed = [&](int i) SB_FLAT {
@@ -30,7 +30,7 @@ void rotate_head(const Bf16* in, int size, const float* norm_weight, float epsil
 void store_value(const Bf16* value, int size, int token, const KvLayout& layout, Bf16* page) {
   Bf16* words = page + layout.key_values + token / 2 * 2 * layout.padded_size;
   for (int i = 0; i < layout.padded_size; i += kLanes) {
-    const U32 high = i < size ? U32(load(value + i, size - i)) : U32{};
+    const U32 high = U32(load(value + i, size - i));
     const U32 pair = token % 2 == 0 ? high >> 16 : high | (load<U32>(words + 2 * i) & 0xffff);
     memcpy(static_cast<void*>(words + 2 * i), &pair, sizeof pair);
   }

@@ -5,27 +5,17 @@ constexpr float kLog2E = 1.44269504f;
 
 // These take the number of values left in the row. Lanes past its end read as `padding` and are not written.
 SB_INLINE F32 load(const float* from, int left = kLanes, float padding = 0) {
-  if (left >= kLanes) return load<F32>(from);
-  F32 vector = splat(padding);
-  for (int lane = 0; lane < left; ++lane) vector[lane] = from[lane];
-  return vector;
+  return left >= kLanes ? load<F32>(from) : load_part(from, std::max(left, 0), splat(padding));
 }
 
 SB_INLINE F32 load(const Bf16* from, int left = kLanes) {
-  Bf16 padded[kLanes] = {};
-  if (left < kLanes) from = std::copy_n(from, left, padded) - left;
-  return F32(widen_halves(load<HalfU16>(from)) << 16);
+  return F32(widen_halves(left >= kLanes ? load<HalfU16>(from) : load_part(from, std::max(left, 0), HalfU16{})) << 16);
 }
 
 template <class T, class Vector>
 SB_INLINE void store_lanes(T* to, Vector vector, int left) {
-  if (left >= kLanes) {
-    memcpy(to, &vector, sizeof vector);
-  } else {
-    T lanes[kLanes];
-    memcpy(lanes, &vector, sizeof vector);
-    std::copy_n(lanes, left, to);
-  }
+  if (left < kLanes) return store_part(to, std::max(left, 0), vector);
+  memcpy(to, &vector, sizeof vector);
 }
 
 SB_INLINE void store(float* to, F32 vector, int left = kLanes) { store_lanes(to, vector, left); }

@@ -17,6 +17,22 @@ SB_INLINE F32 fma(F32 a, F32 b, F32 c) { return _mm512_fmadd_ps(a, b, c); }
 SB_INLINE U32 widen_halves(HalfU16 halves) { return U32(_mm512_maskz_cvtepu16_epi32(0xffff, __m256i(halves))); }
 SB_INLINE HalfU16 round_to_bf16(F32 vector) { return HalfU16(_mm512_cvtneps_pbh(vector)); }
 
+SB_INLINE __mmask16 first_lanes(int count) { return static_cast<__mmask16>((1u << count) - 1); }
+
+SB_INLINE F32 load_part(const float* from, int count, F32 padding) {
+  return _mm512_mask_loadu_ps(padding, first_lanes(count), from);
+}
+
+SB_INLINE HalfU16 load_part(const Bf16* from, int count, HalfU16 padding) {
+  return HalfU16(_mm256_mask_loadu_epi16(__m256i(padding), first_lanes(count), from));
+}
+
+SB_INLINE void store_part(float* to, int count, F32 vector) { _mm512_mask_storeu_ps(to, first_lanes(count), vector); }
+
+SB_INLINE void store_part(Bf16* to, int count, HalfU16 vector) {
+  _mm256_mask_storeu_epi16(to, first_lanes(count), __m256i(vector));
+}
+
 // With intrinsics GCC copies the sums between registers on every step.
 SB_INLINE F32 dot_pairs(F32 sum, I32 a, F32 b) {
   asm volatile("vdpbf16ps %2, %1, %0" : "+v"(sum) : "v"(a), "v"(b));

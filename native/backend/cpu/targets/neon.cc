@@ -31,6 +31,7 @@ SB_INLINE I32 dot_quads(I32 sum, I32 weights, I32 inputs) {
   return vdotq_s32(sum, int8x16_t(weights), int8x16_t(inputs));
 }
 
+#include "backend/cpu/kernels/plain_parts.h"
 #include "backend/cpu/kernels/plain_rounding.h"
 #include "backend/cpu/kernels/widened_pairs.h"
 // Last, because it builds on the rest.

@@ -22,6 +22,7 @@ SB_INLINE I32 dot_quads(I32 sum, I32 weights, I32 inputs) {
   return sum + (I32(U32(pairs) << 16) >> 16) + (pairs >> 16);
 }
 
+#include "backend/cpu/kernels/plain_parts.h"
 #include "backend/cpu/kernels/plain_rounding.h"
 #include "backend/cpu/kernels/widened_pairs.h"
 // Last, because it builds on the rest.
