@@ -3,7 +3,7 @@
 import { type Server, Socket } from 'node:net'
 import { addon } from '../engine/addon.ts'
 
-const MOST_PER_TURN = 32
+const MOST_PER_TURN = 128
 
 export function acceptBacklog (server: Server & { _handle?: { fd: number } | null }): void {
   let isAccepting = false

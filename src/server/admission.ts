@@ -91,6 +91,10 @@ export class Ticket implements Account {
     return Math.max(this.#share.bytes, REQUEST_BYTES) + this.#bytesToCome
   }
 
+  get receivedBytes (): number {
+    return this.#receivedBytes
+  }
+
   /** What is likely still to come of the body. */
   get expectedBytes (): number {
     const isBelieved =

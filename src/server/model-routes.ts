@@ -21,6 +21,7 @@ import { ImageFetcher } from './image-fetcher.ts'
 import { parseBody } from './json-body.ts'
 import { sendJson } from './reply-writer.ts'
 import type { ServerSettings } from './settings.ts'
+import { awaitStart } from './turns.ts'
 import { readAll } from './upload.ts'
 
 interface Options extends Pick<Services, 'model' | 'metrics'> {
@@ -82,6 +83,7 @@ export async function modelRoutes (app: FastifyInstance, { settings, admission, 
   }
 
   async function serve (route: AnyRoute, request: FastifyRequest, reply: FastifyReply): Promise<void> {
+    await awaitStart(request.ticket.receivedBytes)
     const sent = request.body as SharedFields
     checkModelName(sent.model)
     const ignored = ignoredFields(route.request, sent)

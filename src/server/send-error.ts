@@ -7,11 +7,6 @@ import { FORMATS } from '../formats/index.ts'
 import { ApiError, errors, toApiError } from './errors.ts'
 import { pace } from './read-pacer.ts'
 
-// Until the routes have dropped it.
-declare module 'fastify' {
-  interface FastifyContextConfig { errorBody?: unknown }
-}
-
 const JSON_TYPE = 'application/json; charset=utf-8'
 
 /** Notes why a request failed, and stops its work. */

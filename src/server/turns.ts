@@ -1,13 +1,22 @@
-// Work on large bodies gets one piece in each turn of the event loop, so that streams and /health run in between.
+// Work on large bodies, and on a crowd of small ones, is spread over turns of the event loop, so that streams and /health
+// run in between.
 import { FairSemaphore } from '../memory/fair-semaphore.ts'
 
 /** Work on fewer bytes is too short to be worth a wait. */
 const FREE_BYTES = 1 << 14
 /** Sizes queue apart and are served in rotation, so that no body waits behind a crowd of far larger ones. */
 const LANES = [1 << 16, 1 << 18, 1 << 20, Infinity].map(mostBytes => ({ mostBytes }))
+const STARTS_PER_TURN = 12
+const START_LANES = Array.from({ length: 33 }, () => ({}))
 
 // There is one event loop, however many servers share it.
 const loop = new FairSemaphore(1)
+const starts = new FairSemaphore(STARTS_PER_TURN)
+
+/** Resolves when a request whose body had `bytes` may be checked, rendered and submitted. Each doubling has a lane. */
+export async function awaitStart (bytes: number): Promise<void> {
+  setImmediate(await starts.claim(1, { owner: START_LANES[Math.clz32(bytes)] }))
+}
 
 /** Resolves when the caller may use the rest of this turn, for work on a text of `bytes`. */
 export async function takeTurn (bytes: number, signal: AbortSignal): Promise<void> {
