@@ -10,17 +10,29 @@ import { parseArgs } from 'node:util'
 const FIRST_TOKEN = 'first_token_ms'
 const PER_TOKEN = 'per_token_ms'
 const QUESTIONS = JSON.parse(readFileSync(join(import.meta.dirname, '../test/trained/questions.json'), 'utf8'))
-const INVOICE = {
+const INVOICES = [{
   number: 'INV-2031-00417',
   customer: 'Harbour Street Bakery and Coffee House',
   address: '14 Old Mill Lane, Whitstable, Kent CT5 1AB',
   goods: 'Twelve sacks of stoneground rye flour and four crates of dried apricots',
   terms: 'Payment is due within thirty days of delivery, by bank transfer'
-}
+}, {
+  number: '7730-A',
+  customer: 'Okafor & Lindqvist Structural Engineers',
+  address: 'Suite 900, 233 South Wacker Drive, Chicago, IL 60606',
+  goods: 'Calibration of two total stations, one replacement tripod, and a year of software updates',
+  terms: 'Net 45, with 2% off if paid in ten days'
+}, {
+  number: 'RE 2029/118',
+  customer: 'Stadtbibliothek Regensburg',
+  address: 'Haidplatz 8, 93047 Regensburg',
+  goods: '40 archive boxes, acid-free; 6 rolls of book film; 1 label printer',
+  terms: 'Half on order and half on receipt'
+}]
 const INVOICE_SCHEMA = {
   type: 'object',
-  properties: Object.fromEntries(Object.keys(INVOICE).map(field => [field, { type: 'string' }])),
-  required: Object.keys(INVOICE),
+  properties: Object.fromEntries(Object.keys(INVOICES[0]).map(field => [field, { type: 'string' }])),
+  required: Object.keys(INVOICES[0]),
   additionalProperties: false
 }
 // Lone bytes from random weights would be broken UTF-8, which some servers cannot send.
@@ -57,7 +69,7 @@ const WORK = {
   copy: {
     figures: [PER_TOKEN],
     flags: '--images 0 --repeat --max-tokens 128',
-    prompt: () => `Copy this invoice's fields into JSON, word for word.\n\n${Object.entries(INVOICE).map(entry => entry.join(': ')).join('\n')}`,
+    prompt: round => `Copy this invoice's fields into JSON, word for word.\n\n${Object.entries(INVOICES[round % INVOICES.length]).map(entry => entry.join(': ')).join('\n')}`,
     body: { response_format: { type: 'json_schema', json_schema: { name: 'invoice', schema: INVOICE_SCHEMA } } }
   }
 }

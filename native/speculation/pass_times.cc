@@ -26,7 +26,7 @@ PassTimes::PassTimes() {
   for (int i = 0; i < kStates; ++i) {
     const bool is_copy = i >= kKnots;
     const int further_rows = (1 << i % kKnots) - 1;
-    log_seconds_[i] = std::log(is_copy ? 0.35 + 0.02 * further_rows : 1 + 0.1 * further_rows);
+    log_seconds_[i] = std::log(is_copy ? 0.35 + 0.02 * further_rows : 1 + 0.03 * further_rows);
     for (int j = 0; j < kStates; ++j) {
       const double shared = is_copy * kCopyUnknown + std::min(i % kKnots, j % kKnots) * kDoublingUnknown;
       covariance_[i][j] = kUnknown + (is_copy == (j >= kKnots) ? shared : 0);

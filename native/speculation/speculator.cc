@@ -1,6 +1,7 @@
 #include "speculation/speculator.h"
 
 #include <algorithm>
+#include <cmath>
 #include <utility>
 
 namespace swimbird {
@@ -15,7 +16,7 @@ constexpr double kFirstCredit = 5, kMostCredit = 10;
 constexpr double kCreditToProbe = 2.5, kMostProbeCredit = 5;
 
 // All gains are reckoned against a plain step, so one is timed now and then, and often at first.
-constexpr int kMostStepsPerPlain = 32;
+constexpr int kMostStepsPerPlain = 64;
 
 // Costs and odds are estimates, so a guess must pay with something to spare.
 constexpr double kMargin = 1.1, kLeastGain = 0.05;
@@ -37,17 +38,19 @@ Speculator::Speculator(const Vocabulary& vocabulary, DraftTools tools)
 
 void Speculator::propose(const std::vector<SequencePtr>& decoding) {
   rows_ = plain_rows_ = static_cast<int>(decoding.size());
-  expected_tokens_ = rows_;
   copy_seconds_ = 0;
   mood_ = probe_credit_ >= kCreditToProbe ? Mood::kProbe : Mood::kDraft;
   if (!times_.is_known() || credit_ <= 0 || steps_since_plain_ >= steps_per_plain_) mood_ = Mood::kWatch;
-  if (steps_since_plain_ >= steps_per_plain_) steps_per_plain_ = std::min(steps_per_plain_ + 1, kMostStepsPerPlain);
-  if (rows_ >= tools_.most_rows) return;
+  if (steps_since_plain_ >= steps_per_plain_) steps_per_plain_ = std::min(2 * steps_per_plain_, kMostStepsPerPlain);
+  // The cost of many more rows than have been timed is a guess, and one bad step could lose more than the credit.
+  most_rows_ = std::min(tools_.most_rows, 2 * std::max(most_timed_rows_, rows_));
+  if (rows_ >= most_rows_) return;
 
   // A latent step's input is a vector, which no guess can match.
   for (const SequencePtr& sequence : decoding) {
     if (sequence->state.span_length == kNone) chains_.push_back({sequence, sequence->length()});
   }
+  steady_rate_ = steady_rate();
   std::vector<Chain*> growing;
   for (Chain& chain : chains_) growing.push_back(&chain);
   while (!growing.empty()) growing = extend_all(growing);
@@ -63,7 +66,7 @@ std::vector<Speculator::Chain*> Speculator::extend_all(const std::vector<Chain*>
     const Guess guess = free_guess(*chain);
     if (guess.acceptance) chain->guesses.push_back(guess);
     const double copy_odds = rates_of(*chain).copy.rate();
-    const bool wants_copy = tools_.run_copy && rows_ + std::ssize(unsure) < tools_.most_rows &&
+    const bool wants_copy = tools_.run_copy && rows_ + std::ssize(unsure) < most_rows_ &&
                             copy_rows + chain->unread_rows <= tools_.most_rows &&
                             (!is_worth(chain->survival * guess.odds(), seconds_for(1)) || !guess.acceptance ||
                              is_worth(kTokensPerGuess * chain->survival * (copy_odds - guess.odds()), pass_share));
@@ -159,25 +162,35 @@ std::vector<Speculator::Chain*> Speculator::extend_by_copy(const std::vector<Cha
 // Drafts the guess if that pays. True if another may follow it.
 bool Speculator::extend(Chain& chain, const Guess& guess) {
   Sequence& sequence = *chain.sequence;
-  if (!guess.acceptance || rows_ == tools_.most_rows) return false;
+  if (!guess.acceptance || rows_ == most_rows_) return false;
   if (!sequence.request->ignore_eos && is_eos(vocabulary_, guess.token)) return false;
   const bool probes = mood_ == Mood::kProbe && rows_ == plain_rows_ && guess.odds() > 0.5;
   if (!probes && !is_worth(chain.survival * guess.odds(), seconds_for(1))) return false;
   sequence.draft.push_back(guess.token);
   ++chain.drafted;
   chain.survival *= guess.odds();
-  expected_tokens_ += chain.survival;
   ++chain.unread_rows;
   ++rows_;
   return guess.token != vocabulary_.latent_start && chain.drafted < kLongestDraft;
 }
 
-// Whether they would come faster than the step's other tokens, and than a plain step's.
+// Tokens a second from steps with the best fixed number of the copy's drafts, which may be none.
+double Speculator::steady_rate() {
+  const int count = static_cast<int>(chains_.size());
+  double tokens = plain_rows_, best = tokens / times_.seconds(Pass::kExact, plain_rows_);
+  if (!tools_.run_copy || count == 0) return best;
+  for (int length = 1; plain_rows_ + length * count <= tools_.most_rows; ++length) {
+    for (const Chain& chain : chains_) tokens += std::pow(rates_of(chain).copy.rate(), length);
+    best = std::max(best, tokens / (times_.seconds(Pass::kExact, plain_rows_ + length * count) +
+                                    length * times_.seconds(Pass::kDraft, count)));
+  }
+  return best;
+}
+
+// Whether they would come faster than if they were left to later steps.
 bool Speculator::is_worth(double tokens, double seconds) const {
   if (tools_.at_any_cost) return tokens > kLeastGain;
-  const double rate = std::max(plain_rows_ / times_.seconds(Pass::kExact, plain_rows_),
-                               expected_tokens_ / (times_.seconds(Pass::kExact, rows_) + copy_seconds_));
-  return mood_ != Mood::kWatch && tokens > std::max(kMargin * rate * seconds, kLeastGain);
+  return mood_ != Mood::kWatch && tokens > std::max(kMargin * steady_rate_ * seconds, kLeastGain);
 }
 
 double Speculator::seconds_for(int more_rows) const {
@@ -186,6 +199,7 @@ double Speculator::seconds_for(int more_rows) const {
 
 void Speculator::learn(double forward_seconds) {
   times_.observe(Pass::kExact, rows_, forward_seconds);
+  most_timed_rows_ = std::max(most_timed_rows_, rows_);
   int gained = 0;
   for (const Chain& chain : std::exchange(chains_, {})) {
     const Sequence& sequence = *chain.sequence;

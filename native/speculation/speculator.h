@@ -83,6 +83,7 @@ class Speculator {
   double look_ahead(Chain& chain, double pass_share, int& copy_rows);
   std::vector<Chain*> extend_by_copy(const std::vector<Chain*>& chains, int copy_rows);
   bool extend(Chain& chain, const Guess& guess);
+  double steady_rate();
   bool is_worth(double tokens, double seconds) const;
   double seconds_for(int more_rows) const;
   Rates& rates_of(const Chain& chain) { return rates_[chain.sequence->state.params.temperature > 0]; }
@@ -92,14 +93,15 @@ class Speculator {
   PassTimes times_;
   std::array<Rates, 2> rates_;
   double credit_, probe_credit_;  // in plain steps: what drafts may still lose
+  int most_timed_rows_ = 0;
   int steps_since_plain_ = 0, steps_per_plain_ = 1;
   int64_t drafted_ = 0, accepted_ = 0;
 
   // Of the step under way.
   enum class Mood { kWatch, kDraft, kProbe } mood_ = Mood::kWatch;
   std::vector<Chain> chains_;
-  int plain_rows_ = 0, rows_ = 0;
-  double expected_tokens_ = 0, copy_seconds_ = 0;
+  int plain_rows_ = 0, rows_ = 0, most_rows_ = 0;
+  double steady_rate_ = 0, copy_seconds_ = 0;
 };
 
 }  // namespace swimbird
