@@ -23,6 +23,18 @@ int ready_rows(const Sequence& sequence) {
   return sequence.length() - held.computed;
 }
 
+// A few rows cost a whole read of the weights, so the words before a picture wait for it, unless a step runs anyway.
+bool can_wait_for_encoder(const std::vector<SequencePtr>& prefilling, const Plan& plan) {
+  constexpr int kFewRows = 32;
+  int rows = 0;
+  for (const SequencePtr& sequence : prefilling) {
+    const int ready = ready_rows(*sequence);
+    if (sequence->held.computed + ready == sequence->length()) return false;
+    rows += ready;
+  }
+  return rows < kFewRows && plan.rows.empty() && !plan.encoder_chunks.empty();
+}
+
 }  // namespace
 
 Scheduler::Scheduler(SchedulerLimits limits, EncoderBudget encoder)
@@ -67,6 +79,7 @@ Plan Scheduler::plan() {
   std::vector<SequencePtr> prefilling;
   std::ranges::copy_if(roster_.seated(), std::back_inserter(prefilling), is_in_prefill);
   plan_images(prefilling, plan);
+  if (can_wait_for_encoder(prefilling, plan)) return plan;
   const int rows = limits_.max_rows - plan.decode_rows;
   share_prefill_rows(std::move(prefilling), plan.decode_rows > 0 ? std::min(rows, limits_.rows_beside_decode) : rows,
                      plan);

@@ -49,6 +49,13 @@ TEST_F(SchedulerTest, StreamsMoveInEveryStepOfALargeImage) {
   EXPECT_GE(encoder_steps, 2 * 1600 / 256);
 }
 
+TEST_F(SchedulerTest, TheFewWordsBeforeAPictureTakeNoStepOfTheirOwn) {
+  add(about_picture(0, 0));
+  Plan plan = step();
+  while (plan.rows.empty()) plan = step();
+  EXPECT_EQ(plan.rows.size(), 64u);
+}
+
 TEST_F(SchedulerTest, SamplesOfOnePromptShareItsPrefill) {
   Request request = about_picture(0, 0);
   request.seeds.resize(4);
