@@ -1,6 +1,7 @@
 #include "addon/to_js.h"
 
 #include <algorithm>
+#include <utility>
 
 namespace swimbird::addon {
 namespace {
@@ -12,18 +13,42 @@ Napi::TypedArrayOf<T> typed_array(Napi::Env env, const T* values, size_t count) 
   return array;
 }
 
+// Small arrays that share a buffer. While V8 collects garbage it does milliseconds of marking for each new buffer, so a
+// batch with hundreds would hold the event loop.
+class Views {
+ public:
+  Views(Napi::Env env, size_t bytes) : buffer_(Napi::ArrayBuffer::New(env, bytes)) {}
+
+  template <class T>
+  Napi::TypedArrayOf<T> next(size_t count) {
+    const size_t offset = std::exchange(used_, used_ + count * sizeof(T));
+    return Napi::TypedArrayOf<T>::New(buffer_.Env(), count, buffer_, offset);
+  }
+
+  template <class T>
+  Napi::TypedArrayOf<T> copy(const T* values, size_t count) {
+    auto array = next<T>(count);
+    std::copy_n(values, count, array.Data());
+    return array;
+  }
+
+ private:
+  Napi::ArrayBuffer buffer_;
+  size_t used_ = 0;
+};
+
 bool is_bare(const Event& event) {
   return event.top_logprobs == kNone && !event.cached_tokens && !event.times && !event.finish && event.vector.empty() &&
          !event.maps;
 }
 
-Napi::Object step_to_js(Napi::Env env, const Event& event) {
+Napi::Object step_to_js(Napi::Env env, const Event& event, Views& views) {
   auto step = Napi::Object::New(env);
   step["token"] = event.sampled->token;
   if (event.top_logprobs != kNone) {
     step["logprob"] = event.sampled->logprob;
-    step["topTokens"] = typed_array(env, event.sampled->top_tokens, event.top_logprobs);
-    step["topLogprobs"] = typed_array(env, event.sampled->top_logprobs, event.top_logprobs);
+    step["topTokens"] = views.copy(event.sampled->top_tokens, event.top_logprobs);
+    step["topLogprobs"] = views.copy(event.sampled->top_logprobs, event.top_logprobs);
   }
   if (event.cached_tokens) step["cachedTokens"] = *event.cached_tokens;
   if (event.times) {
@@ -94,7 +119,10 @@ Napi::Object stats_to_js(Napi::Env env, const EngineStats& stats, const Limits& 
 
 // Most events are a bare token, and an object for each would cost more than all else that a token takes.
 Napi::Object events_to_js(Napi::Env env, const EventBatch& batch) {
-  auto numbers = Napi::Float64Array::New(env, 3 * batch.events.size());
+  size_t bytes = 3 * batch.events.size() * sizeof(double);
+  for (const Event& event : batch.events) bytes += std::max(event.top_logprobs, 0) * (sizeof(int32_t) + sizeof(float));
+  Views views(env, bytes);
+  auto numbers = views.next<double>(3 * batch.events.size());
   auto steps = Napi::Array::New(env);
   double* next = numbers.Data();
   for (uint32_t i = 0; i < batch.events.size(); ++i) {
@@ -102,7 +130,7 @@ Napi::Object events_to_js(Napi::Env env, const EventBatch& batch) {
     *next++ = static_cast<double>(event.id);
     *next++ = event.sample;
     *next++ = event.sampled ? event.sampled->token : kNone;
-    if (event.sampled && !is_bare(event)) steps[i] = step_to_js(env, event);
+    if (event.sampled && !is_bare(event)) steps[i] = step_to_js(env, event, views);
   }
   auto out = Napi::Object::New(env);
   out["numbers"] = numbers;
