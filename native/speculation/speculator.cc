@@ -21,7 +21,7 @@ constexpr int kMostStepsPerPlain = 64;
 // Costs and odds are estimates, so a guess must pay with something to spare.
 constexpr double kMargin = 1.1, kLeastGain = 0.05;
 
-// A better guess gains its own token, and also keeps those after it.
+// A better guess gains its own token, keeps those after it, and has the copy check the free ones that follow.
 constexpr double kTokensPerGuess = 2.5;
 
 constexpr float kNearTie = 0.25f;  // the first band of leads, in nats
