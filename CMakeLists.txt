@@ -66,5 +66,8 @@ if(CMAKE_JS_INC)
   endif()
 endif()
 
-add_executable(cpu_kernels EXCLUDE_FROM_ALL bench/kernels/cpu.cc)
-target_link_libraries(cpu_kernels PRIVATE swimbird_cpu swimbird_warnings)
+# A package has no timers.
+if(EXISTS ${PROJECT_SOURCE_DIR}/bench)
+  add_executable(cpu_kernels EXCLUDE_FROM_ALL bench/kernels/cpu.cc)
+  target_link_libraries(cpu_kernels PRIVATE swimbird_cpu swimbird_warnings)
+endif()
