@@ -40,11 +40,6 @@ struct Prefetch {
   }
 };
 
-struct NoPrefetch {
-  template <int kOutputs>
-  SB_INLINE void step() {}
-};
-
 // The arithmetic of a tile of bf16 weights.
 struct PairProducts {
   using Input = Operand;
