@@ -1,7 +1,7 @@
 """What rounding a trained vision encoder does to its model's logits: int8-error.py MODEL PICTURE...
 
 It applies our schemes in PyTorch, so it takes models of other architectures. The decoder stays exact:
-format-error.ts measures that through the real kernels. AVX2's fallback for large outliers is left out.
+format-error.ts measures that through the real kernels. AVX2's fallback and shortened last blocks are left out.
 Each picture is described in float32, and every scheme is scored on that reply.
 """
 
@@ -21,20 +21,21 @@ REPLY_TOKENS = 64
 QUESTION = [{"role": "user", "content": [{"type": "image"}, {"type": "text", "text": "Describe this in detail."}]}]
 
 
-def blocks_of(values: torch.Tensor) -> torch.Tensor:
-    padded = torch.nn.functional.pad(values.bfloat16().float(), (0, -values.shape[-1] % BLOCK))
-    return padded.reshape(*values.shape[:-1], -1, BLOCK)
+def blocks_of(values: torch.Tensor, size: int = BLOCK) -> torch.Tensor:
+    padded = torch.nn.functional.pad(values.bfloat16().float(), (0, -values.shape[-1] % size))
+    return padded.reshape(*values.shape[:-1], -1, size)
 
 
-def in_int8(values: torch.Tensor, rotated: bool = True, short_sums: bool = False) -> torch.Tensor:
-    rotation = torch.ones(1, 1) if rotated else torch.eye(BLOCK)
-    while len(rotation) < BLOCK:
+def in_int8(values: torch.Tensor, rotated: bool = True, short_sums: bool = False, size: int = BLOCK) -> torch.Tensor:
+    rotation = torch.ones(1, 1) if rotated else torch.eye(size)
+    while len(rotation) < size:
         rotation = torch.kron(torch.tensor([[1.0, 1.0], [1.0, -1.0]]), rotation) / 2**0.5
-    blocks = blocks_of(values) @ rotation
+    rotation[3 * BLOCK :] *= -1
+    blocks = blocks_of(values, size) @ rotation
     scale = blocks.abs().amax(-1, keepdim=True).clamp_min(1e-30) / (90 if short_sums else 127)
     if short_sums:
         scale = torch.maximum(scale, blocks.unflatten(-1, (-1, 16)).norm(dim=-1).amax(-1, keepdim=True) / 179)
-    return torch.matmul((blocks / scale).round() * scale, rotation).flatten(-2)[..., : values.shape[-1]]
+    return torch.matmul((blocks / scale).round() * scale, rotation.T).flatten(-2)[..., : values.shape[-1]]
 
 
 def in_int4(values: torch.Tensor) -> torch.Tensor:
@@ -53,6 +54,7 @@ def in_int4(values: torch.Tensor) -> torch.Tensor:
 # How each rounds weights, and how it rounds inputs.
 SCHEMES: dict[str, tuple[Rounding, Rounding]] = {
     "int8": (in_int8, in_int8),
+    "int8 on AVX-512": (partial(in_int8, size=512), partial(in_int8, size=512)),
     "int8 on AVX2": (partial(in_int8, short_sums=True), partial(in_int8, short_sums=True)),
     "int4": (in_int4, partial(in_int8, rotated=False)),
 }

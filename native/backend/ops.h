@@ -132,6 +132,7 @@ struct KvCache {
 };
 
 // Applies the optional per-head RMSNorm and rotate-half rotary embedding to Q and K, and stores K and V at kv_index.
+// The rows of a sequence are consecutive.
 struct RotateAndStore {
   const Bf16* qkv;  // [count][heads + 2 * kv_heads][size]
   const Row* rows;

@@ -30,8 +30,8 @@ inline Memory allocate_aligned(size_t bytes) {
           }};
 }
 
-// For memory that is filled at once and then streamed, where huge pages save faults and TLB misses.
-inline Memory allocate_streamed(size_t bytes) {
+// Huge pages save faults and TLB misses, but the first byte written to one commits it all.
+inline Memory allocate_huge(size_t bytes) {
   Memory memory = allocate_aligned(bytes);
 #ifdef MADV_HUGEPAGE
   if (bytes >= kHugePage) madvise(memory.get(), bytes / kHugePage * kHugePage, MADV_HUGEPAGE);

@@ -30,7 +30,10 @@ class CpuBackend final : public Backend {
 
   const BackendInfo& info() const override { return info_; }
 
-  Memory allocate(size_t bytes) override { return allocate_aligned(bytes); }
+  // In a virtual machine, filling a large pool for the first time by small pages takes 3 ms a megabyte.
+  Memory allocate(size_t bytes) override {
+    return bytes < 32 * kHugePage ? allocate_aligned(bytes) : allocate_huge(bytes);
+  }
   Memory allocate_host(size_t bytes) override { return allocate_aligned(bytes); }
 
   size_t matrix_bytes(MatrixShape shape) const override { return PanelMatrix::bytes(shape, format_of(shape)); }
@@ -73,7 +76,12 @@ class CpuBackend final : public Backend {
   void download(void* host, const void* from, size_t bytes) override { copy(host, from, bytes); }
 
   void copy(void* to, const void* from, size_t bytes) override {
-    std::copy_n(static_cast<const std::byte*>(from), bytes, static_cast<std::byte*>(to));
+    constexpr size_t kPiece = kHugePage / 4;
+    pool_.for_each(static_cast<int>(ceil_div(bytes, kPiece)), static_cast<double>(bytes), [&](int piece, int) {
+      const size_t first = piece * kPiece;
+      std::copy_n(static_cast<const std::byte*>(from) + first, std::min(kPiece, bytes - first),
+                  static_cast<std::byte*>(to) + first);
+    });
   }
 
   void run(const Linear& op) override { PanelMatrix::from(op.weights).format.linear(op, context_); }

@@ -27,7 +27,7 @@
 
 #define SB_INLINE [[gnu::always_inline]] inline
 #define SB_FLAT __attribute__((always_inline))  // for lambdas
-#define SB_UNROLL SB_PRAGMA(GCC unroll 16)
+#define SB_UNROLL SB_PRAGMA(GCC unroll 32)
 
 namespace swimbird::cpu {
 
@@ -68,7 +68,7 @@ inline constexpr int kSpanKeys = 1024;
 
 struct SpanResult {
   float outputs[kMaxHeadSize];  // not yet divided by the total
-  float maximum;                // of the scores, as a power of two
+  float base;                   // the score whose weight is 1, as a power of two
   float total;
 };
 

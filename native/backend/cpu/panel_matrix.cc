@@ -18,7 +18,7 @@ PanelMatrix::PanelMatrix(MatrixShape shape, const WeightFormat& format)
       format(format),
       block_panel_bytes_(format.panel_bytes(kDepthBlock)),
       group_bytes_(group_bytes(shape.columns, format)),
-      data_(allocate_streamed(bytes(shape, format))),
+      data_(allocate_huge(bytes(shape, format))),
       escapes_(groups()) {}
 
 std::unique_ptr<PanelMatrix> PanelMatrix::load(MatrixShape shape, const WeightFormat& format, const RowReader& read,

@@ -31,13 +31,20 @@ constexpr int kWeightOffset = 128, kLargestInput = 127;
   return sum;
 }
 
-#include "backend/cpu/kernels/native_pairs.h"
 #include "backend/cpu/kernels/plain_parts.h"
+#include "backend/cpu/kernels/plain_powers.h"
 #include "backend/cpu/kernels/plain_rounding.h"
+
+SB_INLINE I32 round_to_bf16(F32 first, F32 second) {
+  const HalfU16 halves[] = {round_to_bf16(first), round_to_bf16(second)};
+  return load<I32>(halves);
+}
+
+#include "backend/cpu/kernels/native_pairs.h"
 // Last, because it builds on the rest.
 #include "backend/cpu/kernels/all.h"
 
-constexpr Kernels kKernels = all_kernels(/*packs_by_default=*/true);
+constexpr Kernels kKernels = all_kernels<LongQuads<kDepthBlock>>(/*packs_by_default=*/true);
 
 }  // namespace
 }  // namespace swimbird::cpu

@@ -131,6 +131,24 @@ TEST_P(WeightFormatsTest, AnInt8OutlierLeavesItsNeighboursReadable) {
   for (size_t i = 0; i < exact.size(); ++i) ASSERT_NEAR(products[i], exact[i], 0.06 * deviation);
 }
 
+// A row's last block is as short as can hold it.
+TEST_P(WeightFormatsTest, Int8TakesEveryLengthOfLastBlock) {
+  for (const int columns : {8, 128, 136, 256, 264, 384, 512, 520, 648, 776, 1024}) {
+    const auto weights = bf16s(40 * columns), in = bf16s(13 * columns);
+    const Loaded matrix = in_format(kInt8, columns, weights), plain = in_format(kPlain, columns, weights);
+    const auto error = [](const std::vector<float>& actual, const std::vector<float>& exact) {
+      double misses = 0, squares = 0;
+      for (size_t i = 0; i < exact.size(); ++i) {
+        misses += std::pow(actual[i] - exact[i], 2);
+        squares += std::pow(exact[i], 2);
+      }
+      return std::sqrt(misses / squares);
+    };
+    EXPECT_LT(error(matrix.rows(), plain.rows()), 0.012) << columns;
+    EXPECT_LT(error(matrix.times(in), plain.times(in)), 0.018) << columns;
+  }
+}
+
 // A row times itself gives the largest integer sums there can be, and one that wrapped would be off by its whole size.
 // The rotation turns a few values into a block of equal ones, and half a row of signs into two large ones.
 TEST_P(WeightFormatsTest, Int8SumsNeverOverflow) {
@@ -183,11 +201,12 @@ TEST_P(WeightFormatsTest, DelicateMatricesKeepEightBitsInInt4AndInDrafts) {
     shape.quantizable = true;
     return static_cast<double>(GetParam().make(options)->matrix_bytes(shape)) * 8 / 1024 / 1024;
   };
+  const double int8 = GetParam().name.starts_with("avx512") ? 8.0625 : 8.25;
   EXPECT_EQ(bits(kInt4, {}), 4.5);
-  EXPECT_EQ(bits(kInt4, {.delicate = true}), 8.25);
+  EXPECT_EQ(bits(kInt4, {.delicate = true}), int8);
   for (const auto& options : {kPlain, kPacked, kInt8}) {
     EXPECT_EQ(bits(options, {.draft = true}), 4.5);
-    EXPECT_EQ(bits(options, {.delicate = true, .draft = true}), 8.25);
+    EXPECT_EQ(bits(options, {.delicate = true, .draft = true}), int8);
   }
 }
 

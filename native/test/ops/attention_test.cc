@@ -273,6 +273,12 @@ TEST_P(AttentionTest, SurvivesScoresThatOverflowExp) {
   check({.shape = {1, 1, 72}, .sequences = {{20, 200}}, .causal = false, .sharpness = 60});
 }
 
+// Scores this far apart often pass the first by too much for its weight to stay 1, in some later block of keys.
+TEST_P(AttentionTest, SurvivesALargeScoreAfterManySmallOnes) {
+  check({.shape = {2, 1, 32}, .sequences = {{1, 1400}, {24, 1100}}, .single_row_runs = 1, .sharpness = 14});
+  check({.shape = {1, 1, 72}, .sequences = {{30, 1100}}, .causal = false, .sharpness = 14});
+}
+
 TEST_P(AttentionTest, FullSize) {
   if (!GetParam().full_size) GTEST_SKIP();
   check({.shape = {32, 8, 128}, .sequences = {{1, 12501}, {1, 700}, {2047, 3000}}, .single_row_runs = 2});

@@ -3,9 +3,10 @@
 constexpr int kSetWords = 8;  // the words of a block that share int4's factors, and AVX2's 16-bit sums
 
 // A block's products, summed in 32 bits. Other kinds of Quads are a target's own.
+template <int kBlock = kQuantBlock>
 struct LongQuads {
   static constexpr int kOffset = kWeightOffset, kMostWeight = 127, kMostInput = kLargestInput;
-  static constexpr int kSumWords = kBlockWords;
+  static constexpr int kLongestBlock = kBlock, kSumWords = kBlock / 4;
   static constexpr float kLongestSet = 0;  // no limit
 
   SB_INLINE static I32 dot(I32 sum, I32 weights, I32 inputs) { return dot_quads(sum, weights, inputs); }
@@ -16,16 +17,18 @@ struct LongQuads {
 // One row's inputs for a depth block.
 template <class Quads>
 struct ByteInputs {
-  static constexpr int kBlocks = kDepthBlock / kQuantBlock, kSums = kBlockWords / Quads::kSumWords;
+  static constexpr int kBlock = Quads::kLongestBlock, kBlocks = kDepthBlock / kBlock;
+  static constexpr int kSums = kBlock / 4 / Quads::kSumWords;
 
-  int8_t values[kBlocks][kQuantBlock];
+  int8_t values[kBlocks][kBlock];
   float scales[kBlocks];
   uint32_t starts[kBlocks][kSums];  // of the integer sums, to cancel the weights' offset
 
   template <bool kRotated>
   SB_INLINE void prepare(const Bf16* in, int depth) {
-    for (int index = 0; index * kQuantBlock < depth; ++index, in += kQuantBlock) {
-      Block<kRotated> block(in, std::min(kQuantBlock, depth - index * kQuantBlock));
+    for_each_block<kBlock>(depth, [&](int first, auto size) SB_FLAT {
+      const int index = first / kBlock;
+      Block<size, kRotated> block(in + first, depth - first);
       scales[index] = block.round(block.template step<Quads>(Quads::kMostInput), 0, values[index]);
       const auto cancelling = [&](int set) SB_FLAT {
         const float total = block.template sum_set<Quads>(set, [&](F32 x) SB_FLAT { return x; });
@@ -34,7 +37,7 @@ struct ByteInputs {
       for (int sum = 0; Quads::kOffset != 0 && sum < kSums; ++sum) {
         starts[index][sum] = Quads::start(cancelling(2 * sum), cancelling(2 * sum + 1));
       }
-    }
+    });
   }
 };
 
@@ -53,19 +56,21 @@ struct QuadProducts {
 //   finish(sum, stored, set), in 32 bits, and scale(stored)
 template <class Weights, int kRows, int kVectors>
 [[gnu::noinline]] void multiply_bytes(const typename Weights::Inputs* in, const PanelPair& pair, int first, float* sums,
-                                      Prefetch ahead) {
+                                      const Prefetch& wanted) {
+  Prefetch ahead = wanted;
   using Quads = typename Weights::Quads;
-  constexpr int kSumSets = Quads::kSumWords / kSetWords;
+  constexpr int kBlock = Quads::kLongestBlock;
   Lines stored = lines_of(pair).from(first);
   Tile<kRows, kVectors> held;
   if constexpr (Weights::kHoldsSums) held.start(sums, kGroupOutputs);
-  for (int block = 0; block * kQuantBlock < pair.depth; ++block, stored.first += sizeof(typename Weights::Stored)) {
+  for (int block = 0; block * kBlock < pair.depth; ++block, stored.first += sizeof(typename Weights::Stored)) {
+    const int sum_sets = block_size<kBlock>(pair.depth - block * kBlock) / (4 * kSetWords * Weights::Inputs::kSums);
     Tile<kRows, kVectors, QuadProducts<Quads>> tile, totals;
     unrolled<Weights::Inputs::kSums>([&](auto sum) SB_FLAT {
       tile.for_each([&](I32& dot, int row, int)
                         SB_FLAT { dot = Quads::kOffset ? splat_word(&in[row].starts[block][sum]) : I32{}; });
       SB_PRAGMA(GCC unroll 1)
-      for (int set = sum * kSumSets, end = set + kSumSets; set < end; ++set) {
+      for (int set = sum * sum_sets, end = set + sum_sets; set < end; ++set) {
         typename Weights::Set weights[kVectors];
         unrolled<kVectors>([&](auto v) SB_FLAT { weights[v] = {stored.at(v * kLanes), set}; });
         SB_PRAGMA(GCC unroll 1)  // any longer, and Zen 3 loses a sixth
@@ -104,18 +109,31 @@ template <class Weights, int kRows, int kVectors>
 template <class Weights, class QuadsUsed, bool kDecodes = false>
 struct ByteWeights {
   // With AVX-512 a tile of half the height still keeps the multipliers busy, and leaves registers for its float sums.
-  // Decoding takes registers too.
-  static constexpr bool kHoldsSums = kLanes == 16 && !kDecodes;
+  // Decoding takes registers too, and a tile of one block touches those sums only once.
+  static constexpr bool kHoldsSums = kLanes == 16 && !kDecodes && QuadsUsed::kLongestBlock < kDepthBlock;
   static constexpr int kMostRows = kHoldsSums ? kTileRows / 2 : kDecodes ? kTileRows * 2 / 3 : kTileRows;
+
+  static constexpr int kBlock = QuadsUsed::kLongestBlock;
 
   using Quads = QuadsUsed;
   using Inputs = ByteInputs<Quads>;
 
-  static size_t panel_bytes(int depth) { return ceil_div(depth, kQuantBlock) * sizeof(typename Weights::Stored); }
-  static int loop_steps(int depth) { return round_up(depth, kQuantBlock) / 4; }
+  static int padded(int depth) {
+    const int whole = (depth - 1) / kBlock * kBlock;
+    return whole + block_size<kBlock>(depth - whole);
+  }
+
+  // A last block that is short lacks some words at its end.
+  static size_t panel_bytes(int depth) {
+    return ceil_div(depth, kBlock) * sizeof(typename Weights::Stored) -
+           (round_up(depth, kBlock) - padded(depth)) * kPanelOutputs;
+  }
+
+  static int loop_steps(int depth) { return padded(depth) / 4; }
 
   template <int kRows, int kVectors>
-  SB_INLINE static void multiply(const Inputs* in, const PanelPair& pair, int first, float* sums, Prefetch ahead) {
+  SB_INLINE static void multiply(const Inputs* in, const PanelPair& pair, int first, float* sums,
+                                 const Prefetch& ahead) {
     multiply_bytes<Weights, kRows, kVectors>(in, pair, first, sums, ahead);
   }
 };

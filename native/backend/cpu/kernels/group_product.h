@@ -33,15 +33,29 @@ struct Fetch {
   }
 };
 
+// The sums of some rows of a pair of panels.
+struct PairSums {
+  float* first;
+  bool is_new;
+
+  // Each tile is cleared as it is reached, so that its arithmetic hides the wait for those lines.
+  template <int kRows, int kVectors>
+  SB_INLINE float* tile(int row, int output) const {
+    float* sums = first + row * kGroupOutputs + output;
+    if (is_new) Tile<kRows, kVectors>{}.finish(sums, kGroupOutputs);
+    return sums;
+  }
+};
+
 // Adds rows of inputs times a pair of panels to their sums.
 template <class Weights>
-void multiply_pair(const typename Weights::Inputs* in, int rows, const PanelPair& pair, float* sums, Fetch later) {
+void multiply_pair(const typename Weights::Inputs* in, int rows, const PanelPair& pair, PairSums sums, Fetch later) {
+  const int steps = Weights::loop_steps(pair.depth);
   for_each_tile<Weights::kMostRows>(rows, [&](int row, auto tile_rows) {
     constexpr int kVectors = tile_vectors(tile_rows);
     for (int first = 0; first < kPairOutputs; first += kVectors * kLanes) {
-      Weights::template multiply<tile_rows, kVectors>(
-          in + row, pair, first, sums + row * kGroupOutputs + first,
-          later.share<kVectors * kLanes>(row, tile_rows, first, Weights::loop_steps(pair.depth)));
+      Weights::template multiply<tile_rows, kVectors>(in + row, pair, first, sums.tile<tile_rows, kVectors>(row, first),
+                                                      later.share<kVectors * kLanes>(row, tile_rows, first, steps));
     }
   });
 }
@@ -49,14 +63,14 @@ void multiply_pair(const typename Weights::Inputs* in, int rows, const PanelPair
 // The same for a compact pair and a few tiles of rows. One tile's width at a time is expanded, and stays in the
 // first-level cache.
 template <class Compact, class Weights = typename Compact::Expanded>
-void multiply_strips(const typename Weights::Inputs* in, int rows, const PanelPair& pair, float* sums, Fetch later,
+void multiply_strips(const typename Weights::Inputs* in, int rows, const PanelPair& pair, PairSums sums, Fetch later,
                      std::byte* expanded) {
+  const int steps = Weights::loop_steps(pair.depth);
   for (int first = 0; first < kPairOutputs; first += 2 * kLanes) {
     const PanelPair strip = Compact::template expand<2 * kLanes>(pair, first, expanded);
     for_each_tile<Weights::kMostRows>(rows, [&](int row, auto tile_rows) {
-      Weights::template multiply<tile_rows, 2>(
-          in + row, strip, 0, sums + row * kGroupOutputs + first,
-          later.share<2 * kLanes>(row, tile_rows, first, Weights::loop_steps(pair.depth)));
+      Weights::template multiply<tile_rows, 2>(in + row, strip, 0, sums.tile<tile_rows, 2>(row, first),
+                                               later.share<2 * kLanes>(row, tile_rows, first, steps));
     });
   }
 }
@@ -66,11 +80,11 @@ SB_INLINE Fetch next_pair(const PanelPair& pair, int index, int rows) {
   return {pair.first + panel_bytes + (index + 1 == kGroupPairs ? pair.gap : 0), pair.gap, ceil_div(panel_bytes, rows)};
 }
 
-// The part of a band's inputs that goes with pair `index`.
+// The part of some bands' inputs that goes with pair `index`.
 template <class Inputs>
-SB_INLINE Fetch band_inputs(const Inputs* in, int index) {
-  constexpr int kRowBytes = sizeof(Inputs) / (2 * kGroupPairs), kStreamBytes = kBandRows * kRowBytes;
-  return {reinterpret_cast<const std::byte*>(in) + 2 * index * kStreamBytes, kStreamBytes, kRowBytes};
+SB_INLINE Fetch band_inputs(const Inputs* in, int bands, int index) {
+  const int row_bytes = bands * (sizeof(Inputs) / (2 * kGroupPairs)), stream_bytes = kBandRows * row_bytes;
+  return {reinterpret_cast<const std::byte*>(in) + 2 * index * stream_bytes, stream_bytes, row_bytes};
 }
 
 // A matrix that is Compact has each pair expanded to Weights once for all the rows.
@@ -89,12 +103,13 @@ void multiply_group(const PanelMatrix& matrix, int group, const typename Weights
       const int height = std::min(band_rows, rows - band);
       for (int index = 0; index * kPairOutputs < outputs; ++index) {
         PanelPair& pair = pairs[index];
-        float* sums = scratch.sums + band * kGroupOutputs + index * kPairOutputs;
-        // The first band meets the weights in main memory. The others are free to fetch the next band's inputs.
+        const PairSums sums{scratch.sums + band * kGroupOutputs + index * kPairOutputs, column == 0};
+        // The first band meets the weights in main memory. The others are free to fetch the next band's inputs, and the
+        // last those of the next block's first two.
         if (band == 0) pair = matrix.pair(group * kGroupOutputs + index * kPairOutputs, column);
-        const Fetch later = band > 0  ? band_inputs(in + (band + height < rows ? band + height : all_rows), index)
-                            : fetches ? next_pair(pair, index, height)
-                                      : Fetch{pair.first, pair.gap, 0};
+        const Fetch later = band == 0 ? (fetches ? next_pair(pair, index, height) : Fetch{pair.first, pair.gap, 0})
+                            : band + height < rows ? band_inputs(in + band + height, 1, index)
+                                                   : band_inputs(in + all_rows, 2, index);
         if constexpr (kExpands) {
           if (height == rows) {
             multiply_strips<Compact>(in, rows, pair, sums, later, scratch.expanded[0]);

@@ -2,36 +2,40 @@
 
 template <class Quads>
 struct Int8Weights : ByteWeights<Int8Weights<Quads>, Quads> {
+  static constexpr int kBlock = Quads::kLongestBlock;
+
   struct Stored {
     float scales[kPanelOutputs];
-    uint32_t words[kBlockWords][kPanelOutputs];
+    uint32_t words[kBlock / 4][kPanelOutputs];
   };
 
   // A block fits badly if short sums cost it over a bit, as they do when one weight dwarfs the rest.
   static int write_panel(const Bf16* rows, int stride, int depth, std::byte* panel, std::vector<Escape>&) {
     int misfits = 0;
-    auto* stored = reinterpret_cast<Stored*>(panel);
-    for (int first = 0; first < depth; first += kQuantBlock, ++stored) {
-      const int count = std::min(kQuantBlock, depth - first);
-      uint32_t words[kPanelOutputs][kBlockWords];
+    for_each_block<kBlock>(depth, [&](int first, auto size) SB_FLAT {
+      Stored* stored = reinterpret_cast<Stored*>(panel) + first / kBlock;
+      uint32_t words[kPanelOutputs][size / 4];
       for (int output = 0; output < kPanelOutputs; ++output) {
-        Block<true> block(rows + output * stride + first, count);
-        const float step = block.step<Quads>(Quads::kMostWeight);
-        if (Quads::kLongestSet != 0 && step > 2 * block.step<LongQuads>(LongQuads::kMostWeight)) misfits += count;
+        Block<size, true> block(rows + output * stride + first, depth - first);
+        const float step = block.template step<Quads>(Quads::kMostWeight);
+        if (Quads::kLongestSet != 0 && step > 2 * block.largest() / LongQuads<kBlock>::kMostWeight) {
+          misfits += std::min(kBlock, depth - first);
+        }
         stored->scales[output] = block.round(step, Quads::kOffset, words[output]);
       }
-      write_lines(words, sizeof words[0], kBlockWords, reinterpret_cast<std::byte*>(stored->words));
-    }
+      write_lines(words, sizeof words[0], size / 4, reinterpret_cast<std::byte*>(stored->words));
+    });
     return misfits;
   }
 
   static void read_row(const PanelPair& pair, int output, float* out) {
-    const auto* stored = reinterpret_cast<const Stored*>(pair.first + output / kPanelOutputs * pair.gap);
+    const auto* panel = reinterpret_cast<const Stored*>(pair.first + output / kPanelOutputs * pair.gap);
     output %= kPanelOutputs;
-    for (int first = 0; first < pair.depth; first += kQuantBlock, ++stored) {
-      Block<true>::restore(&stored->words[0][output], kPanelOutputs, Quads::kOffset, stored->scales[output],
-                           std::min(kQuantBlock, pair.depth - first), out + first);
-    }
+    for_each_block<kBlock>(pair.depth, [&](int first, auto size) SB_FLAT {
+      const Stored* stored = panel + first / kBlock;
+      Block<size, true>::restore(&stored->words[0][output], kPanelOutputs, Quads::kOffset, stored->scales[output],
+                                 pair.depth - first, out + first);
+    });
   }
 
   static void prepare(const Bf16* in, int depth, ByteInputs<Quads>& out) { out.template prepare<true>(in, depth); }

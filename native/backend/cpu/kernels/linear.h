@@ -4,7 +4,7 @@
 template <class Out, class Finish>
 SB_INLINE void write_rows(const Linear& op, int group, int first_row, int rows, const float* sums,
                           const Finish& finish) {
-  constexpr int kRowsAhead = 4;
+  constexpr int kRowsAhead = 12;
   const bool gated = op.weights->shape.gated;
   const int width = op.weights->shape.rows >> gated, span = kGroupOutputs >> gated;
   const int first = group * span, count = std::min(span, width - first);
@@ -44,9 +44,11 @@ void linear(const Linear& op, const Context& context) {
   const int columns = matrix.shape.columns;
   auto* inputs = reinterpret_cast<typename Weights::Inputs*>(context.shared);  // [depth block][row]
   for_each_row(context, op.rows, 8 * columns, [&](int row) {
+    const Bf16* in = op.in + static_cast<size_t>(row) * columns;
     for (int first = 0; first < columns; first += kDepthBlock) {
-      Weights::prepare(op.in + static_cast<size_t>(row) * columns + first, std::min(kDepthBlock, columns - first),
-                       inputs[first / kDepthBlock * op.rows + row]);
+      for (int i = 0; i < kDepthBlock; i += Lines::kBytes / sizeof *in)
+        __builtin_prefetch(in + first + 2 * kDepthBlock + i);
+      Weights::prepare(in + first, std::min(kDepthBlock, columns - first), inputs[first / kDepthBlock * op.rows + row]);
     }
   });
 
@@ -67,7 +69,6 @@ void linear(const Linear& op, const Context& context) {
     const int rows = std::min(task_rows, op.rows - first);
     LinearScratch& scratch = *context.thread_scratch<LinearScratch>(thread);
     for (int group = first_group; group < std::min(first_group + task_groups, matrix.groups()); ++group) {
-      std::fill_n(scratch.sums, rows * kGroupOutputs, 0.0f);
       multiply(matrix, group, inputs + first, op.rows, rows, scratch);
       write_outputs(op, group, first, rows, scratch.sums);
     }

@@ -102,7 +102,8 @@ struct PackedWeights {
 
   // Decodes in registers, except for the slabs that have an escape.
   template <int kRows, int kVectors>
-  static void multiply(const Inputs* in, const PanelPair& pair, int first, float* sums, Prefetch ahead) {
+  static void multiply(const Inputs* in, const PanelPair& pair, int first, float* sums, const Prefetch& wanted) {
+    Prefetch ahead = wanted;
     const auto add_slabs = [&](int from, int end) {
       if (from < end)
         multiply_slabs<kRows, kVectors>(in->from(from)->values, lines_of(pair).from(first), from, end, sums, ahead);

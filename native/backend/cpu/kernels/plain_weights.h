@@ -54,7 +54,8 @@ struct PlainWeights {
   // Adds rows of inputs times the pair's outputs from `first` to sums whose rows are kGroupOutputs apart.
   template <int kRows, int kVectors>
   [[gnu::noinline]] static void multiply(const Inputs* in, const PanelPair& pair, int first, float* sums,
-                                         Prefetch ahead) {
+                                         const Prefetch& wanted) {
+    Prefetch ahead = wanted;
     Tile<kRows, kVectors> tile;
     tile.start(sums, kGroupOutputs);
     tile.template add<kDepthBlock>(reinterpret_cast<const Operand*>(in), lines_of(pair).from(first), pair.depth / 2,

@@ -1,8 +1,12 @@
 // Flash attention for a block of queries. Query heads that share a KV head are rows of one product. Key blocks and
 // spans start at fixed entries, so decoding a token and prefilling it give the same bits, on any number of threads.
+//
+// A weight is 2^(score - base). Floats have range to spare, so the base need not be the largest score, which would take
+// a pass to find. It is the span's first score, until a total grows too large.
 
 constexpr int kQueryBlock = 96;
 constexpr int kQueryBand = 12;  // whose scores stay in the first-level cache
+constexpr float kLargestTotal = 0x1p64f;
 static_assert(kSpanKeys % kKeyBlock == 0);
 
 struct AttentionScratch {
@@ -11,7 +15,7 @@ struct AttentionScratch {
   float scores[kQueryBand * kKeyBlock];
   Operand weights[kQueryBand * kKeyBlock];
   F32 totals[kQueryBlock];
-  float maxima[kQueryBlock];
+  float bases[kQueryBlock];
   SpanResult merged[kQueryBlock];
   int visible[kQueryBlock];                 // entries that each query may see
   const std::byte* pages[2 * kBlockPages];  // from the current key block on
@@ -31,16 +35,17 @@ class QueryBlock {
         kv_head_(kv_head),
         first_(first),
         count_(std::min(kQueryBlock, run.rows * group_ - first)),
+        span_keys_(op.causal ? kSpanKeys : run.kv_length),  // only a decoder splits its keys
         scale_(kLog2E / std::sqrt(static_cast<float>(size_))) {}
 
   void attend() {
     load_queries();
     for (int query = 0; query < count_; ++query) start_merging(query);
-    for (int first_key = 0; first_key < longest(); first_key += kSpanKeys) {
+    for (int first_key = 0; first_key < longest(); first_key += span_keys_) {
       attend_keys(first_key);
       for (int query = 0; query < count_; ++query) {
         if (scratch_.visible[query] <= first_key) continue;
-        merge(query, outputs(query), scratch_.maxima[query], sum_lanes(scratch_.totals[query]));
+        merge(query, outputs(query), scratch_.bases[query], sum_lanes(scratch_.totals[query]));
       }
     }
     for (int query = 0; query < count_; ++query) write(query);
@@ -53,7 +58,7 @@ class QueryBlock {
     attend_keys(span * kSpanKeys);
     for (int query = 0; query < count_; ++query) {
       std::copy_n(outputs(query), layout_.padded_size, results[query].outputs);
-      results[query].maximum = scratch_.maxima[query];
+      results[query].base = scratch_.bases[query];
       results[query].total = sum_lanes(scratch_.totals[query]);
     }
   }
@@ -63,7 +68,7 @@ class QueryBlock {
       start_merging(query);
       for (int span = 0; span * kSpanKeys < run_.kv_length; ++span) {
         const SpanResult& result = results[span * count_ + query];
-        merge(query, result.outputs, result.maximum, result.total);
+        merge(query, result.outputs, result.base, result.total);
       }
       write(query);
     }
@@ -71,6 +76,7 @@ class QueryBlock {
 
  private:
   int longest() const { return scratch_.visible[count_ - 1]; }
+  float* scores(int row) const { return scratch_.scores + row * kKeyBlock; }
   float* outputs(int query) const { return scratch_.outputs + query * kQueryStride; }
 
   size_t offset(int query) const {
@@ -90,12 +96,11 @@ class QueryBlock {
     for (int query = 0; query < count_; ++query) {
       std::fill_n(outputs(query), layout_.padded_size, 0.0f);
       scratch_.totals[query] = F32{};
-      scratch_.maxima[query] = -kInfinity;
     }
-    for (int first_key = first; first_key < std::min(first + kSpanKeys, longest()); first_key += kKeyBlock) {
+    for (int first_key = first; first_key < std::min(first + span_keys_, longest()); first_key += kKeyBlock) {
       find_pages(first_key, longest() - 1);
       for (int band = 0; band < count_; band += kQueryBand) {
-        attend_band(band, std::min(kQueryBand, count_ - band), first_key);
+        attend_band(band, std::min(kQueryBand, count_ - band), first_key, first_key == first);
       }
     }
   }
@@ -103,19 +108,19 @@ class QueryBlock {
   void start_merging(int query) {
     SpanResult& merged = scratch_.merged[query];
     std::fill_n(merged.outputs, layout_.padded_size, 0.0f);
-    merged.maximum = -kInfinity;
+    merged.base = -kInfinity;
     merged.total = 0;
   }
 
-  void merge(int query, const float* outputs, float maximum, float total) {
+  void merge(int query, const float* outputs, float base, float total) {
     SpanResult& merged = scratch_.merged[query];
-    const float larger = std::max(merged.maximum, maximum);
-    const F32 kept = exp2(splat(merged.maximum - larger)), added = exp2(splat(maximum - larger));
+    const float larger = std::max(merged.base, base);
+    const F32 kept = exp2(splat(merged.base - larger)), added = exp2(splat(base - larger));
     for (int i = 0; i < size_; i += kLanes) {
       store(merged.outputs + i, fma(load(merged.outputs + i), kept, load(outputs + i) * added));
     }
     merged.total = merged.total * kept[0] + total * added[0];
-    merged.maximum = larger;
+    merged.base = larger;
   }
 
   void write(int query) {
@@ -135,17 +140,17 @@ class QueryBlock {
     }
   }
 
-  void attend_band(int band, int height, int first_key) {
+  void attend_band(int band, int height, int first_key, bool starts_span) {
     const int keys = std::min(kKeyBlock, scratch_.visible[band + height - 1] - first_key);
     if (keys <= 0) return;
     for_each_tile<kTileRows>(height, [&](int row, auto rows) {
-      score_keys<rows>(scratch_.queries + (band + row) * kQueryStride, scratch_.pages, keys, size_,
-                       scratch_.scores + row * kKeyBlock);
+      score_keys<rows>(scratch_.queries + (band + row) * kQueryStride, scratch_.pages, keys, size_, scores(row));
     });
-    float maxima[kQueryBand];  // two loops, so that one row's reduction overlaps the next row's loads
-    for (int row = 0; row < height; ++row)
-      maxima[row] = mask_scores(row, scratch_.visible[band + row] - first_key, keys);
-    for (int row = 0; row < height; ++row) weigh_scores(band + row, row, maxima[row], keys);
+    for (int row = 0; row < height; ++row) {
+      mask_scores(row, scratch_.visible[band + row] - first_key, keys);
+      if (starts_span) scratch_.bases[band + row] = scores(row)[0] * scale_;
+    }
+    weigh_band(band, height, keys);
 
     const int vectors = ceil_div(size_, kLanes);
     if (vectors == 1) return add_band_values<1>(band, height, keys, 0);
@@ -154,40 +159,50 @@ class QueryBlock {
     if (paired < vectors) add_band_values<3>(band, height, keys, paired);
   }
 
-  // Returns the largest visible score, scaled.
-  float mask_scores(int row, int visible, int keys) {
-    float* scores = scratch_.scores + row * kKeyBlock;
-    const int padded = round_up(keys, 2 * kLanes);
-    for (int key = std::max(visible, 0) / kLanes * kLanes; key < padded; key += kLanes) {
-      store(scores + key, lane_numbers() < static_cast<float>(visible - key) ? load(scores + key) : splat(-kInfinity));
+  void mask_scores(int row, int visible, int keys) {
+    for (int key = std::max(visible, 0) / kLanes * kLanes; key < round_up(keys, 2 * kLanes); key += kLanes) {
+      float* part = scores(row) + key;
+      store(part, lane_numbers() < static_cast<float>(visible - key) ? load(part) : splat(-kInfinity));
     }
-    F32 even = splat(-kInfinity), odd = even;
-    for (int key = 0; key < padded; key += 2 * kLanes) {
-      even = max(load(scores + key), even);
-      odd = max(load(scores + key + kLanes), odd);
-    }
-    return max_lanes(max(even, odd)) * scale_;
   }
 
-  void weigh_scores(int query, int row, float block_maximum, int keys) {
-    float& maximum = scratch_.maxima[query];
-    F32 total = scratch_.totals[query];
-    if (block_maximum > maximum) {
-      const F32 shrink = exp2(splat(maximum - block_maximum));
-      float* sums = outputs(query);
-      for (int i = 0; i < size_; i += kLanes) store(sums + i, load(sums + i) * shrink);
-      total *= shrink;
-      maximum = block_maximum;
+  void weigh_band(int band, int height, int keys) {
+    F32 totals[kQueryBand], largest{};
+    for (int row = 0; row < height; ++row) {
+      totals[row] = weigh_scores(band + row, row, keys);
+      largest = max(totals[row], largest);
     }
-    const F32 scale = splat(scale_), shift = splat(-maximum);
-    const float* scores = scratch_.scores + row * kKeyBlock;
+    const bool any_too_large = max_lanes(largest) > kLargestTotal;
+    for (int row = 0; row < height; ++row) {
+      if (any_too_large && max_lanes(totals[row]) > kLargestTotal) {
+        raise_base(band + row, row, keys);
+        totals[row] = weigh_scores(band + row, row, keys);
+      }
+      scratch_.totals[band + row] = totals[row];
+    }
+  }
+
+  // Returns the query's total with these weights added.
+  SB_INLINE F32 weigh_scores(int query, int row, int keys) {
+    const F32 scale = splat(scale_), shift = splat(-scratch_.bases[query]);
+    const float* from = scores(row);
     Operand* weights = scratch_.weights + row * kKeyBlock;
-    for (int key = 0; key < keys; key += kLanes) {
-      const F32 weight = exp2(fma(load(scores + key), scale, shift));
-      store(weights + key, weight);
-      total += weight;
+    const auto weight = [&](int key) SB_FLAT { return rough_exp2(fma(load(from + key), scale, shift)); };
+    F32 total = scratch_.totals[query];
+    for (int key = 0; key < keys; key += 2 * kLanes) {
+      total = store_and_add(weights + key, weight(key), weight(key + kLanes), total);
     }
-    scratch_.totals[query] = total;
+    return total;
+  }
+
+  void raise_base(int query, int row, int keys) {
+    F32 largest = splat(-kInfinity);
+    for (int key = 0; key < keys; key += kLanes) largest = max(load(scores(row) + key), largest);
+    const float base = max_lanes(largest) * scale_;
+    const F32 shrink = exp2(splat(scratch_.bases[query] - base));
+    for (int i = 0; i < size_; i += kLanes) store(outputs(query) + i, load(outputs(query) + i) * shrink);
+    scratch_.totals[query] *= shrink;
+    scratch_.bases[query] = base;
   }
 
   template <int kVectors>
@@ -202,6 +217,6 @@ class QueryBlock {
   const Run& run_;
   AttentionScratch& scratch_;
   const KvLayout layout_;
-  const int size_, group_, kv_head_, first_, count_;
+  const int size_, group_, kv_head_, first_, count_, span_keys_;
   const float scale_;
 };

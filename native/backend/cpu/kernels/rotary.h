@@ -42,6 +42,17 @@ void rotate_and_store(const RotateAndStore& op, const Context& context) {
   const size_t qkv_width = (shape.heads + 2 * shape.kv_heads) * size;
   const KvLayout layout(size);
 
+  const auto completes_pair = [&](int index) {
+    return index > 0 && index < op.count && op.rows[index].kv_index == (op.rows[index - 1].kv_index | 1);
+  };
+  const auto store_values = [&](int index) {
+    const int entry = op.rows[index].kv_index;
+    const Bf16* value = op.qkv + index * qkv_width + (shape.heads + shape.kv_heads) * size;
+    for (int head = 0; head < shape.kv_heads; ++head, value += size) {
+      store_value(value, size, entry % kPageTokens, layout, layout.keys(op.cache, head, entry / kPageTokens));
+    }
+  };
+
   for_each_row(context, op.count, 32 * shape.heads * size, [&](int index) {
     const Row& row = op.rows[index];
     Rotation rotation{};
@@ -61,15 +72,8 @@ void rotate_and_store(const RotateAndStore& op, const Context& context) {
       Bf16* words = layout.keys(op.cache, head, row.kv_index / kPageTokens) + row.kv_index % kPageTokens * 2;
       for (int i = 0; i < size; i += 2) memcpy(words + i * kPageTokens, key + i, 2 * sizeof(Bf16));
     }
-  });
-
-  // Neighbouring rows share words, so values are split by head instead.
-  context.pool.for_each(shape.kv_heads, 16.0 * op.count * shape.kv_heads * size, [&](int head, int) {
-    const Bf16* value = op.qkv + (shape.heads + shape.kv_heads + head) * size;
-    for (int index = 0; index < op.count; ++index) {
-      const int entry = op.rows[index].kv_index;
-      store_value(value + index * qkv_width, size, entry % kPageTokens, layout,
-                  layout.keys(op.cache, head, entry / kPageTokens));
-    }
+    // The values of a pair of entries share words, so one thread stores both.
+    if (!completes_pair(index)) store_values(index);
+    if (completes_pair(index + 1)) store_values(index + 1);
   });
 }

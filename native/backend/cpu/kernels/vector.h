@@ -54,22 +54,29 @@ SB_INLINE auto max_lanes(Vector vector) {
   }
 }
 
-// 2^x for x below 127, within 3e-7. Exactly 0 from -127 down, and exactly 1 at 0.
+// The terms are from the highest power down.
+template <class... Terms>
+SB_INLINE F32 polynomial(F32 x, float highest, Terms... terms) {
+  F32 sum = splat(highest);
+  ((sum = fma(sum, x, splat(terms))), ...);
+  return sum;
+}
+
+// 2^x within 3e-7. Exactly 0 at minus infinity, and exactly 1 at 0.
 SB_INLINE F32 exp2(F32 x) {
-  constexpr float kRound = 0x1.8p23f + 127;  // leaves the nearest integer, biased as an exponent, in the low bits
-  x = max(splat(-127), x);
-  const F32 rounded = x + kRound;
-  const F32 fraction = x - (rounded - kRound);
-  F32 power = splat(1.33813025e-3f);
-  SB_UNROLL
-  for (const float term : {9.66636852e-3f, 5.55038101e-2f, 2.40223490e-1f, 6.93147181e-1f, 1.0f}) {
-    power = fma(power, fraction, splat(term));
-  }
-  return power * F32(U32(rounded) << 23);
+  return exp2_by(x, [](auto fraction) SB_FLAT {
+    return polynomial(fraction, 1.33813025e-3f, 9.66636852e-3f, 5.55038101e-2f, 2.40223490e-1f, 6.93147181e-1f, 1.0f);
+  });
+}
+
+// The same within 1.1e-4, far less than a rounding to bf16.
+SB_INLINE F32 rough_exp2(F32 x) {
+  return exp2_by(x,
+                 [](auto fraction) SB_FLAT { return polynomial(fraction, 5.50089e-2f, 0.242211f, 0.693283f, 1.0f); });
 }
 
 // x * sigmoid(gate)
-SB_INLINE F32 times_sigmoid(F32 x, F32 gate) { return x / (1 + exp2(-max(splat(-126), gate * kLog2E))); }
+SB_INLINE F32 times_sigmoid(F32 x, F32 gate) { return x / (1 + exp2(gate * -kLog2E)); }
 
 SB_INLINE F32 gelu_tanh(F32 x) { return times_sigmoid(x, x * fma(x * x, splat(0.0713548163f), splat(1.59576912f))); }
 
@@ -77,11 +84,7 @@ SB_INLINE F32 gelu_tanh(F32 x) { return times_sigmoid(x, x * fma(x * x, splat(0.
 SB_INLINE F32 gelu_erf(F32 x) {
   const F32 z = max(x, -x) * 0.707106781f;
   const F32 t = 1 / fma(z, splat(0.3275911f), splat(1));
-  F32 series = splat(1.061405429f);
-  SB_UNROLL
-  for (const float term : {-1.453152027f, 1.421413741f, -0.284496736f, 0.254829592f}) {
-    series = fma(series, t, splat(term));
-  }
+  const F32 series = polynomial(t, 1.061405429f, -1.453152027f, 1.421413741f, -0.284496736f, 0.254829592f);
   const F32 tail = 0.5f * series * t * exp2(z * z * -kLog2E);
   return x * (x < 0 ? tail : 1 - tail);
 }
@@ -89,8 +92,9 @@ SB_INLINE F32 gelu_erf(F32 x) {
 // Calls body(row) for each row, in tasks of several rows. `row_work` is as ThreadPool::for_each counts it.
 template <class Body>
 void for_each_row(const Context& context, int rows, int row_work, const Body& body) {
-  constexpr int kTaskRows = 8;
-  context.pool.for_each(ceil_div(rows, kTaskRows), 1.0 * rows * row_work, [&](int task, int) {
-    for (int row = task * kTaskRows; row < std::min(rows, (task + 1) * kTaskRows); ++row) body(row);
+  // Threads that store keys in one page would fight over its lines.
+  const int task_rows = rows < 4 * kPageTokens * context.pool.threads() ? kPageTokens / 2 : 2 * kPageTokens;
+  context.pool.for_each(ceil_div(rows, task_rows), 1.0 * rows * row_work, [&](int task, int) {
+    for (int row = task * task_rows; row < std::min(rows, (task + 1) * task_rows); ++row) body(row);
   });
 }

@@ -12,3 +12,10 @@ SB_INLINE F32 unpack_pairs(U32 words, int step, bool crowded) {
 SB_INLINE F32 multiply_pairs(F32 sum, const Operand* pair, F32 weights, int step) {
   return add_product(sum, splat(pair[step]), weights);
 }
+
+// Stores two vectors as operands, and adds them to the total.
+SB_INLINE F32 store_and_add(Operand* to, F32 first, F32 second, F32 total) {
+  memcpy(to, &first, sizeof first);
+  memcpy(to + kLanes, &second, sizeof second);
+  return total + (first + second);
+}

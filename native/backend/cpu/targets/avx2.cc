@@ -40,6 +40,7 @@ SB_INLINE I32 dot_quads(I32 sum, I32 weights, I32 inputs) {
 }
 
 #include "backend/cpu/kernels/plain_parts.h"
+#include "backend/cpu/kernels/plain_powers.h"
 #include "backend/cpu/kernels/plain_rounding.h"
 #include "backend/cpu/kernels/widened_pairs.h"
 // Last, because it builds on the rest.
@@ -50,7 +51,7 @@ SB_INLINE I32 dot_quads(I32 sum, I32 weights, I32 inputs) {
 // wraps around and cancels.
 struct ShortQuads {
   static constexpr int kOffset = 90, kMostWeight = 90, kMostInput = 90;  // or VPMADDUBSW would saturate
-  static constexpr int kSumWords = kSetWords;
+  static constexpr int kLongestBlock = kQuantBlock, kSumWords = kSetWords;
   static constexpr float kLongestSet = 179;
 
   SB_INLINE static I32 dot(I32 sum, I32 weights, I32 inputs) {

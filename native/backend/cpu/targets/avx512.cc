@@ -16,6 +16,13 @@ constexpr int kTileRows = 12;
 SB_INLINE F32 fma(F32 a, F32 b, F32 c) { return _mm512_fmadd_ps(a, b, c); }
 SB_INLINE U32 widen_halves(HalfU16 halves) { return U32(_mm512_maskz_cvtepu16_epi32(0xffff, __m256i(halves))); }
 SB_INLINE HalfU16 round_to_bf16(F32 vector) { return HalfU16(_mm512_cvtneps_pbh(vector)); }
+SB_INLINE I32 round_to_bf16(F32 first, F32 second) { return I32(_mm512_cvtne2ps_pbh(second, first)); }
+
+template <class Power>
+SB_INLINE F32 exp2_by(F32 x, const Power& power) {
+  const F32 fraction = _mm512_reduce_ps(x, _MM_FROUND_TO_NEAREST_INT);  // 0 for an infinity
+  return _mm512_maskz_scalef_ps(0xffff, power(fraction), x - fraction);
+}
 
 SB_INLINE __mmask16 first_lanes(int count) { return static_cast<__mmask16>((1u << count) - 1); }
 
@@ -50,7 +57,8 @@ SB_INLINE I32 dot_quads(I32 sum, I32 unsigned_bytes, I32 signed_bytes) {
 // Last, because it builds on the rest.
 #include "backend/cpu/kernels/all.h"
 
-constexpr Kernels kKernels = all_kernels(/*packs_by_default=*/true);
+// Scaling int8's sums after every 128 products would take a sixteenth of the multipliers' time.
+constexpr Kernels kKernels = all_kernels<LongQuads<kDepthBlock>>(/*packs_by_default=*/true);
 
 }  // namespace
 }  // namespace swimbird::cpu

@@ -23,6 +23,7 @@ SB_INLINE I32 dot_quads(I32 sum, I32 weights, I32 inputs) {
 }
 
 #include "backend/cpu/kernels/plain_parts.h"
+#include "backend/cpu/kernels/plain_powers.h"
 #include "backend/cpu/kernels/plain_rounding.h"
 #include "backend/cpu/kernels/widened_pairs.h"
 // Last, because it builds on the rest.
