@@ -72,6 +72,13 @@ PromptImage read_prompt_image(Field from, int patch_size) {
           frames};
 }
 
+std::vector<uint64_t> seeds_from(uint64_t first, int samples) {
+  constexpr uint64_t kStride = 0x9e3779b97f4a7c15;  // 2^64 over the golden ratio, so that near seeds share no sample
+  std::vector<uint64_t> seeds;
+  for (int sample = 0; sample < samples; ++sample) seeds.push_back(first + sample * kStride);
+  return seeds;
+}
+
 }  // namespace
 
 ModelConfig read_model_config(Field from) {
@@ -120,8 +127,7 @@ Request read_request(Field from, int patch_size) {
   for (const Field& image : from["images"].items()) request.images.push_back(read_prompt_image(image, patch_size));
   request.cache_scope = from["cacheScope"].text();
   request.params = read_params(from);
-  request.seeds.clear();
-  for (const Field& seed : from["seeds"].items()) request.seeds.push_back(seed.bits());
+  request.seeds = seeds_from(from["seed"].bits(), from["samples"].integer());
   if (const Field permit = from["permit"]) request.permit = read_permit(permit);
   for (const Field& entry : from["sampling"]["logitBias"].items()) {
     const std::vector<Field> pair = entry.items();

@@ -37,33 +37,32 @@ class Views {
   size_t used_ = 0;
 };
 
-bool is_bare(const Event& event) {
-  return event.top_logprobs == kNone && !event.cached_tokens && !event.times && !event.finish && event.vector.empty() &&
-         !event.maps;
-}
-
+// Empty if the event is a bare token.
 Napi::Object step_to_js(Napi::Env env, const Event& event, Views& views) {
-  auto step = Napi::Object::New(env);
-  step["token"] = event.sampled->token;
+  Napi::Object step;
+  const auto set = [&](const char* name, const auto& value) {
+    if (step.IsEmpty()) (step = Napi::Object::New(env))["token"] = event.sampled->token;
+    step[name] = value;
+  };
   if (event.top_logprobs != kNone) {
-    step["logprob"] = event.sampled->logprob;
-    step["topTokens"] = views.copy(event.sampled->top_tokens, event.top_logprobs);
-    step["topLogprobs"] = views.copy(event.sampled->top_logprobs, event.top_logprobs);
+    set("logprob", event.sampled->logprob);
+    set("topTokens", views.copy(event.sampled->top_tokens, event.top_logprobs));
+    set("topLogprobs", views.copy(event.sampled->top_logprobs, event.top_logprobs));
   }
-  if (event.cached_tokens) step["cachedTokens"] = *event.cached_tokens;
+  if (event.cached_tokens) set("cachedTokens", *event.cached_tokens);
   if (event.times) {
     auto times = Napi::Object::New(env);
     times["queueSeconds"] = event.times->queue_seconds;
     times["encoderSeconds"] = event.times->encoder_seconds;
     times["prefillSeconds"] = event.times->prefill_seconds;
-    step["times"] = times;
+    set("times", times);
   }
-  if (event.finish) step["finish"] = event.finish == Finish::kStop ? "stop" : "length";
-  if (!event.vector.empty()) step["vector"] = typed_array(env, event.vector.data(), event.vector.size());
+  if (event.finish) set("finish", event.finish == Finish::kStop ? "stop" : "length");
+  if (!event.vector.empty()) set("vector", typed_array(env, event.vector.data(), event.vector.size()));
   if (event.maps) {
     auto maps = Napi::Array::New(env);
     for (const std::vector<float>& map : *event.maps) maps[maps.Length()] = typed_array(env, map.data(), map.size());
-    step["maps"] = maps;
+    set("maps", maps);
   }
   return step;
 }
@@ -130,7 +129,8 @@ Napi::Object events_to_js(Napi::Env env, const EventBatch& batch) {
     *next++ = static_cast<double>(event.id);
     *next++ = event.sample;
     *next++ = event.sampled ? event.sampled->token : kNone;
-    if (event.sampled && !is_bare(event)) steps[i] = step_to_js(env, event, views);
+    if (!event.sampled) continue;
+    if (const Napi::Object step = step_to_js(env, event, views); !step.IsEmpty()) steps[i] = step;
   }
   auto out = Napi::Object::New(env);
   out["numbers"] = numbers;

@@ -85,8 +85,8 @@ export class ChatModel implements Model {
     const base = checkPromptOptions(givenOptions)
     const input = checkInput(given, base.fields, vocabulary, template.rolesWithImages)
     const options = checkOptions(givenOptions, base, input.conversation, this.#limits)
-    const { account, signal, seeds, stop, sampling, calls } = options
-    account?.reserve(seeds.length * (BYTES.sample + stop.length * BYTES.stopString) + sampling.logitBias.length * BYTES.biasedToken)
+    const { account, signal, samples, stop, sampling, calls } = options
+    account?.reserve(samples * (BYTES.sample + stop.length * BYTES.stopString) + sampling.logitBias.length * BYTES.biasedToken)
     const outline = await prompts.outline(input, options, CONTEXTS_COUNTED * this.engine.info.maxModelLen)
     checkFits(input, outline, options, this.engine.info)
     const pixelBytes = outline.pictures.reduce((sum, picture) => sum + picture.bytes, 0)
@@ -98,7 +98,7 @@ export class ChatModel implements Model {
     const grammars = await acquireGrammars(pool, options, dialect)
     try {
       const constraints = this.#constraints(options, dialect, grammars)
-      if (constraints !== undefined) account?.reserve(seeds.length * vocabulary / 8)
+      if (constraints !== undefined) account?.reserve(samples * vocabulary / 8)
       const pixels = outline.media.length === 0 ? [] : await loadPixels(outline.media)
       signal?.throwIfAborted()
       return new RunningGeneration(this.engine, this.#plan(outline, pixels, options, dialect, constraints))
@@ -141,7 +141,7 @@ export class ChatModel implements Model {
 
   #plan (outline: Outline, pixels: Uint8Array[], options: CheckedOptions, dialect: Dialect, constraints?: Constraints): GenerationPlan {
     const { spec: { latentTokens, eosTokens, decoder }, settings: { tokenSide }, tokens, prompts } = this.#parts
-    const { cacheScope, sampling, seeds, minTokens, ignoreEos, topLogprobs, returnLatents, returnLatentMaps, fields, account, signal } = options
+    const { cacheScope, sampling, seed, samples, minTokens, ignoreEos, topLogprobs, returnLatents, returnLatentMaps, fields, account, signal } = options
     const { stop, stopTokens, includeStopString, skipSpecialTokens } = options
     const { prompt, offsets } = prompts.expand(outline)
     const images = outline.pictures.map(({ width, height, frames, digest }, index): PromptImage =>
@@ -155,7 +155,7 @@ export class ChatModel implements Model {
       account,
       signal,
       request: {
-        prompt: prompt.tokenIds, images, cacheScope, sampling, seeds, maxTokens, minTokens, maxLatentTokens, ignoreEos, topLogprobs, returnLatents, returnLatentMaps
+        prompt: prompt.tokenIds, images, cacheScope, sampling, seed, samples, maxTokens, minTokens, maxLatentTokens, ignoreEos, topLogprobs, returnLatents, returnLatentMaps
       },
       rules: {
         minTokens,

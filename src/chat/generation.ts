@@ -36,6 +36,7 @@ export class RunningGeneration implements Generation {
   #wakeReader: (() => void) | undefined
   /** `result` means that only result() was asked for, so that deltas need not be kept. */
   #reader: 'undecided' | 'result' | 'iterator' = 'undecided'
+  #watch: ((delta: Delta) => void) | undefined
   #droppedDeltas = false
   #isPaused = false
 
@@ -43,7 +44,7 @@ export class RunningGeneration implements Generation {
   constructor (engine: Engine, plan: GenerationPlan) {
     const { prompt, request, signal } = this.#plan = plan
     this.prompt = prompt
-    this.#unfinished = request.seeds.length
+    this.#unfinished = request.samples
     this.#meter = new ReplyMeter(plan, () => this.#pace())
     this.#result = new Promise((resolve, reject) => { this.#settle = { resolve, reject } })
     // A caller that only iterates hears of a failure there.
@@ -53,7 +54,13 @@ export class RunningGeneration implements Generation {
     signal?.addEventListener('abort', this.#onAbort)
   }
 
-  result (): Promise<Completion> {
+  result (watch?: (delta: Delta) => void): Promise<Completion> {
+    if (watch !== undefined) {
+      if (this.#reader !== 'undecided') throw new Error('A generation can be watched once, and only if nothing else has read it')
+      this.#droppedDeltas = true
+      for (const delta of this.#deltas.splice(0)) watch(delta)
+      this.#watch = watch
+    }
     if (this.#reader === 'undecided') this.#reader = 'result'
     this.#pace()
     return this.#result
@@ -111,6 +118,7 @@ export class RunningGeneration implements Generation {
     this.#meter.count(step, delta, this.#reader !== 'result')
     if (this.#reader === 'result') this.#droppedDeltas = true
     else this.#deltas.push(delta)
+    this.#watch?.(delta)
     this.#wake()
     if (delta.finished === undefined) return this.#pace()
     this.#choices[sample] = delta.finished

@@ -18,8 +18,6 @@ const MAX_MIN_PIXELS = 2 ** 24
 const MAX_INT32 = 2 ** 31 - 1
 /** Below it, dividing logits by the temperature could overflow, and sampling is greedy in all but name. */
 const MIN_SAMPLING_TEMPERATURE = 1e-5
-/** 2^64 over the golden ratio: samples of neighbouring seeds never share a seed. */
-const SEED_STRIDE = 0x9e3779b97f4a7c15n
 
 /* eslint-disable @stylistic/object-property-newline */
 const OPTIONS: Record<keyof GenerateOptions, true> = {
@@ -47,7 +45,8 @@ export interface PromptOptions extends MediaRequest {
 }
 
 export interface CheckedOptions extends PromptOptions {
-  seeds: bigint[]
+  seed: bigint
+  samples: number
   maxTokens: number
   minTokens: number
   ignoreEos: boolean
@@ -119,12 +118,6 @@ function checkSampling (options: GenerateOptions, fields: Fields, { settings: { 
   }
 }
 
-function checkSeeds (options: GenerateOptions, fields: Fields): bigint[] {
-  const seed = BigInt(fields.integer('seed', options.seed, -(2 ** 63), 2 ** 64) ?? Math.floor(Math.random() * 2 ** 53))
-  const length = fields.integer('n', options.n, 1, MAX_SAMPLES) ?? 1
-  return Array.from({ length }, (_, index) => BigInt.asUintN(64, seed + BigInt(index) * SEED_STRIDE))
-}
-
 function checkStop (stop: readonly string[] | undefined, fields: Fields): string[] {
   return fields.list('stop', stop, MAX_STOPS, 'strings').map(text =>
     typeof text === 'string' && text.length > 0 && text.length <= MAX_STOP_LENGTH
@@ -187,7 +180,8 @@ export function checkOptions (
   }
   return {
     // First, since V8 makes a new hidden class on every call for a literal that starts with a spread.
-    seeds: checkSeeds(options, fields),
+    seed: BigInt(fields.integer('seed', options.seed, -(2 ** 63), 2 ** 64) ?? Math.floor(Math.random() * 2 ** 53)),
+    samples: fields.integer('n', options.n, 1, MAX_SAMPLES) ?? 1,
     ...base,
     ...reasoning,
     maxTokens: maxTokens ?? Infinity,

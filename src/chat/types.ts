@@ -204,8 +204,8 @@ export interface Generation extends AsyncIterable<Delta[]> {
   readonly cachedTokens: number
   /** Where the time to the first delta went. */
   readonly timing?: StartTimes
-  /** Rejects if the signal aborts or the engine dies. */
-  result: () => Promise<Completion>
+  /** Rejects if the signal aborts or the engine dies. `watch` sees each delta, for less than iterating costs. */
+  result: (watch?: (delta: Delta) => void) => Promise<Completion>
 }
 
 export interface Model {

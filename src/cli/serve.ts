@@ -1,4 +1,5 @@
 import { constants } from 'node:os'
+import { setFlagsFromString } from 'node:v8'
 import type { Command } from 'commander'
 import { isLoopback } from '../server/addresses.ts'
 import { checkPort, listen, resolveHost } from '../server/listener.ts'
@@ -73,6 +74,8 @@ function stopRequested (): Promise<NodeJS.Signals> {
 
 async function serve (flags: ServeFlags): Promise<void> {
   if (flags.apiKey?.length === 0) throw new Error('The API key is empty.')
+  // Buffers count towards the heap's growth, which V8 holds to 8 MB here: a full collection for every photograph.
+  setFlagsFromString('--heap-growing-percent=200')
   // As process 1 in a container, we would otherwise ignore signals for as long as the model loads.
   const stopExitingAtOnce = onStopSignal(exitNow)
   const address = await checkedAddress(flags)

@@ -29,7 +29,8 @@ function request (length: number, maxTokens: number, images: PromptImage[] = [])
     sampling: {
       temperature: 0, topK: 0, topP: 1, minP: 0, presencePenalty: 0, frequencyPenalty: 0, repetitionPenalty: 1, logitBias: []
     },
-    seeds: [0n],
+    seed: 0n,
+    samples: 1,
     maxTokens,
     minTokens: 0,
     ignoreEos: true,

@@ -68,7 +68,7 @@ export class NativeEngine implements Engine {
     if (this.#failure) throw this.#failure
     const id = ++this.#lastId
     this.#session.submit(id, request)
-    const wanted = new Set(request.seeds.keys())
+    const wanted = new Set(Array(request.samples).keys())
     this.#open.set(id, { request, listener, wanted, running: wanted.size })
     this.#keepAliveFor(id, true)
     const isLive = (sample?: number): boolean =>

@@ -164,8 +164,9 @@ export interface EngineRequest {
   /** Caches are shared only between equal scopes. */
   cacheScope: string
   sampling: Sampling
-  /** Any 64-bit value for each sample. */
-  seeds: readonly bigint[]
+  /** The first sample's, of which the low 64 bits count. Each other sample's follows from it. */
+  seed: bigint
+  samples: number
   /** Each sample's first. Absent to leave them free to the end. */
   permit?: Permit
   /** At least 1, and with the prompt at most `maxModelLen`. */

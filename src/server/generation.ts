@@ -6,7 +6,7 @@ import type { Choice, Completion, Delta, Generation, Model } from '../chat/types
 import { usageOf } from '../formats/common/usage.ts'
 import type { Job, ReplyContext, ReplyEncoder } from '../formats/types.ts'
 import { errors } from './errors.ts'
-import type { Metrics } from './metrics.ts'
+import type { Metrics, Observer } from './metrics.ts'
 import { EVENT_HEADERS, ReplyWriter, sendJson } from './reply-writer.ts'
 import { fail } from './send-error.ts'
 
@@ -21,9 +21,6 @@ export interface Delivery {
   stream: boolean
   encoder: (context: ReplyContext) => ReplyEncoder
 }
-
-/** Gives a promise while the client is behind. No more steps are taken until then, which pauses the generation. */
-type Sink = (deltas: Delta[], firstIndex: number) => Promise<void> | void
 
 function * events (encoder: ReplyEncoder, deltas: Delta[], firstIndex: number): Generator<string> {
   for (const delta of deltas) yield * encoder.step(delta, firstIndex + delta.index)
@@ -41,17 +38,8 @@ export async function generate (
   const context = { id: randomUUID(), created: Math.floor(Date.now() / 1000), ...identity, prompts: generations }
   const encoder = delivery.encoder(context)
 
-  async function follow (generation: Generation, firstIndex: number, sink: Sink): Promise<Completion> {
-    const observe = metrics.follow(request, generation)
-    for await (const deltas of generation) {
-      observe(deltas)
-      await sink(deltas, firstIndex)
-    }
-    return await generation.result()
-  }
-
-  async function run (sink: Sink): Promise<Choice[]> {
-    const results = await Promise.all(generations.map((generation, i) => follow(generation, i * n, sink)))
+  async function run (read: (generation: Generation, observe: Observer, firstIndex: number) => Promise<Completion>): Promise<Choice[]> {
+    const results = await Promise.all(generations.map((generation, i) => read(generation, metrics.follow(request, generation), i * n)))
     const choices = results.flatMap(result => result.choices)
     metrics.finish(request)
     request.exchange.usage = usageOf(context, choices)
@@ -60,13 +48,23 @@ export async function generate (
   }
 
   if (!delivery.stream) {
-    const choices = await run(deltas => deltas.forEach(delta => encoder.note?.(delta)))
+    const choices = await run((generation, observe) => generation.result(delta => {
+      observe([delta])
+      encoder.note?.(delta)
+    }))
     return await sendJson(reply, encoder.whole(choices))
   }
 
   const writer = new ReplyWriter(reply, EVENT_HEADERS)
   try {
-    const choices = await run((deltas, firstIndex) => writer.write(events(encoder, deltas, firstIndex)))
+    const choices = await run(async (generation, observe, firstIndex) => {
+      for await (const deltas of generation) {
+        observe(deltas)
+        // While the client is behind no more steps are taken, which pauses the generation.
+        await writer.write(events(encoder, deltas, firstIndex))
+      }
+      return await generation.result()
+    })
     await writer.end(encoder.end(choices))
   } catch (error) {
     if (!writer.started) throw error

@@ -23,6 +23,8 @@ function residentBytes (): number {
   }
 }
 
+export type Observer = (deltas: readonly Delta[]) => void
+
 export class Metrics {
   readonly #registry = new Registry()
   readonly #engine: Engine
@@ -80,7 +82,7 @@ export class Metrics {
   }
 
   /** Returns the function to call with each batch of the generation's deltas. */
-  follow ({ exchange, ticket }: FastifyRequest, generation: Generation): (deltas: readonly Delta[]) => void {
+  follow ({ exchange, ticket }: FastifyRequest, generation: Generation): Observer {
     const lastStepAt: number[] = []
     let hasStarted = false
     return deltas => {

@@ -21,8 +21,9 @@ export class ReplyWriter {
   readonly #reply: FastifyReply
   readonly #headers: OutgoingHttpHeaders
   readonly #signal: AbortSignal
-  /** Made, and not yet sent. */
-  #text = ''
+  /** Made, and not yet sent. A string built with `+=` would wait in a slow reader's socket as hundreds of objects. */
+  #unsent: string[] = []
+  #unsentLength = 0
   #sentLength = 0
   /** Undefined until the headers are out. They wait for the first write, so that an earlier failure keeps its status. */
   #endsInEvent: boolean | undefined
@@ -54,8 +55,8 @@ export class ReplyWriter {
     const source = pieces[Symbol.iterator]()
     const deadline = performance.now() + TURN_MILLISECONDS
     if (!this.#fill(source, deadline)) await this.#writeRest(source, deadline)
-    if (this.started) this.#reply.raw.end(this.#text)
-    else this.#reply.headers(this.#headers).send(this.#text)
+    if (this.started) this.#reply.raw.end(this.#take())
+    else this.#reply.headers(this.#headers).send(this.#take())
   }
 
   /** Ends a started reply that has failed. Inside an event or a JSON body, only a broken connection can say so. */
@@ -66,25 +67,32 @@ export class ReplyWriter {
 
   /** Returns whether the source has run out. */
   #fill (source: Iterator<string>, deadline: number): boolean {
-    for (let count = 1; this.#text.length < WRITE_LENGTH; count++) {
+    for (let count = 1; this.#unsentLength < WRITE_LENGTH; count++) {
       const next = source.next()
       if (next.done) return true
-      this.#text += next.value
+      this.#unsent.push(next.value)
+      this.#unsentLength += next.value.length
       if (count % 16 === 0 && performance.now() > deadline) break
     }
     return false
+  }
+
+  #take (): string {
+    const text = this.#unsent.join('')
+    this.#unsent = []
+    this.#unsentLength = 0
+    return text
   }
 
   /** Returns whether the client is keeping up. */
   #flush (): boolean {
     this.#signal.throwIfAborted()
     const { raw } = this.#reply
-    const text = this.#text
+    const text = this.#take()
     if (text === '') return true
     if (!this.started) raw.writeHead(200, this.#reply.headers(this.#headers).hijack().getHeaders() as OutgoingHttpHeaders)
     this.#endsInEvent = text.endsWith('\n\n')
     this.#sentLength += text.length
-    this.#text = ''
     return raw.write(text)
   }
 
@@ -97,7 +105,7 @@ export class ReplyWriter {
   async #writeRest (source: Iterator<string>, deadline: number): Promise<void> {
     const { raw } = this.#reply
     for (let isDone = false; ;) {
-      if (this.#text.length >= WRITE_LENGTH) this.#flush()
+      if (this.#unsentLength >= WRITE_LENGTH) this.#flush()
       if (raw.writableNeedDrain) await once(raw, 'drain', { signal: this.#signal })
       if (isDone) return
       if (performance.now() > deadline) {

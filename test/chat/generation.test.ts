@@ -15,7 +15,7 @@ function start (plan = {}) {
     }
   }
   const rules = { latentTokens, eosTokens: [], stop: [], dialect: PLAIN_TEXT, startsInSpan: true }
-  const generation = new RunningGeneration(engine, { rules, width: 4, params: {}, request: { seeds: [0n, 1n] }, ...plan })
+  const generation = new RunningGeneration(engine, { rules, width: 4, params: {}, request: { samples: 2 }, ...plan })
   const stepUntil = call => {
     for (let steps = 0; steps < 10_000 && request.calls.at(-1) !== call; steps++) request.listener.onStep(0, STEP)
   }
@@ -53,6 +53,21 @@ t.test('iterating after steps went unread for the result is an error, not a gap'
   generation.result()
   listener.onStep(0, STEP)
   t.throws(() => generation[Symbol.asyncIterator](), /before waiting for its result/)
+})
+
+t.test('a watcher sees every delta, those from before it came too, and its error ends the request', async t => {
+  const { generation, listener, calls } = start()
+  const seen = []
+  listener.onStep(0, STEP)
+  const result = generation.result(({ index, latent }) => {
+    if (seen.push([index, latent.length]) === 3) throw new Error('Enough')
+  })
+  t.throws(() => generation.result(() => {}), /watched once/)
+  t.throws(() => generation[Symbol.asyncIterator](), /before waiting for its result/)
+  for (const sample of [1, 0]) listener.onStep(sample, STEP)
+  await t.rejects(result, /Enough/)
+  t.strictSame(seen, [[0, 1], [1, 1], [0, 2]])
+  t.strictSame(calls, ['cancel'])
 })
 
 t.test('a request waits while its reader is behind', async t => {

@@ -12,7 +12,8 @@ const REQUEST = {
   images: [],
   cacheScope: '',
   sampling: { temperature: 0, topK: 0, topP: 1, minP: 0, presencePenalty: 0, frequencyPenalty: 0, repetitionPenalty: 1, logitBias: [] },
-  seeds: [0n],
+  seed: 0n,
+  samples: 1,
   maxTokens: 4,
   minTokens: 0,
   ignoreEos: true,
@@ -23,7 +24,7 @@ const REQUEST = {
 
 function run (engine, changes = {}, onStep = (_handle, _sample, _step) => {}) {
   const request = { ...REQUEST, ...changes }
-  const samples = request.seeds.map(() => [])
+  const samples = Array.from({ length: request.samples }, () => [])
   let handle
   const done = new Promise((resolve, reject) => {
     handle = engine.submit(request, {
@@ -56,7 +57,7 @@ function node (script, env = {}) {
 t.test('nothing follows a cancel, and closing gives an error', async t => {
   const engine = await load()
   const cancelled = run(engine, { maxTokens: 30_000 }, handle => handle.cancel())
-  const closed = run(engine, { maxTokens: 30_000, seeds: [0n, 1n] }, handle => handle.cancel(1))
+  const closed = run(engine, { maxTokens: 30_000, samples: 2 }, handle => handle.cancel(1))
   const { steps } = await run(engine)
   t.same(steps.map(step => step.finish), [undefined, undefined, undefined, 'length'])
   t.same(steps.map(step => step.times && Object.keys(step.times).length), [3, undefined, undefined, undefined])
@@ -71,7 +72,7 @@ t.test('nothing follows a cancel, and closing gives an error', async t => {
 t.test('each sample follows its own permits', async t => {
   const engine = await load()
   t.teardown(() => engine.close())
-  const { samples } = await run(engine, { seeds: [0n, 1n], permit: only(31) }, (handle, sample, { token }) => {
+  const { samples } = await run(engine, { samples: 2, permit: only(31) }, (handle, sample, { token }) => {
     handle.permit(sample, only(token + 1 + sample))
   })
   t.same(samples.map(steps => steps.map(step => step.token)), [[31, 32, 33, 34], [31, 33, 35, 37]])

@@ -7,6 +7,7 @@
 #include <bit>
 #include <cmath>
 #include <limits>
+#include <numbers>
 #include <numeric>
 #include <type_traits>
 #include <utility>
@@ -38,7 +39,7 @@ inline constexpr int kBlendBytes = 64;  // a blended length is a multiple of thi
 
 struct Context {
   ThreadPool& pool;
-  std::byte* shared;  // the prepared inputs of a Linear, or the span results of an Attention
+  std::byte* shared;  // the prepared inputs of a Linear, or an Attention's tasks or span results
   std::byte* scratch;
   size_t scratch_stride;  // at least kThreadScratchBytes, and two padded rows of logits
 

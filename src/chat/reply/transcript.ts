@@ -3,14 +3,23 @@ import type { StopFilter } from './stop-filter.ts'
 
 type TextSegment = Extract<TraceSegment, { text: string }>
 
-/** What a reply says, both as events and as a whole. Streamed and unstreamed replies therefore agree. */
+/** A segment that is still being written. */
+interface Unjoined {
+  first: TextSegment
+  pieces: string[]
+}
+
+/**
+ * What a reply says, both as events and as a whole. Streamed and unstreamed replies therefore agree.
+ * Texts are joined at the end, because `+=` would leave an object for each token for the collector to trace.
+ */
 export class Transcript {
   readonly stop: StopFilter
   hasContent = false
-  #content = ''
-  #reasoning = ''
-  readonly #segments: TraceSegment[] = []
-  #openSegment: TextSegment | undefined
+  readonly #content: string[] = []
+  readonly #reasoning: string[] = []
+  readonly #segments: Array<LatentSegment | Unjoined> = []
+  #openSegment: Unjoined | undefined
   #events: BlockEvent[] = []
 
   constructor (stop: StopFilter) {
@@ -34,8 +43,8 @@ export class Transcript {
   }
 
   addReasoning (text: string): void {
-    const joined = this.#reasoning !== '' && this.isBlockEmpty ? `\n${text}` : text
-    this.#reasoning += joined
+    const joined = this.#reasoning.length > 0 && this.isBlockEmpty ? `\n${text}` : text
+    if (joined !== '') this.#reasoning.push(joined)
     this.#addText('reasoning', joined)
     this.#extend({ type: 'reason', text })
   }
@@ -60,18 +69,20 @@ export class Transcript {
 
   /** The answer's segments are cut where a stop string cut the content. */
   result (): { content: string, reasoning: string, trace: TraceSegment[] } {
-    let contentLeft = this.#content.length
-    const trace = this.#segments.flatMap((segment): TraceSegment[] => {
+    const content = this.#content.join('')
+    let contentLeft = content.length
+    const trace = this.#segments.flatMap((part): TraceSegment[] => {
+      const segment = 'pieces' in part ? { ...part.first, text: part.pieces.join('') } : part
       if (segment.type !== 'answer') return [segment]
       const text = segment.text.slice(0, contentLeft)
       contentLeft -= text.length
       return text === '' && (segment.text !== '' || this.stop.match !== undefined) ? [] : [{ type: 'answer', text, tagged: segment.tagged }]
     })
-    return { content: this.#content, reasoning: this.#reasoning, trace }
+    return { content, reasoning: this.#reasoning.join(''), trace }
   }
 
   #passContent (text: string): void {
-    this.#content += text
+    this.#content.push(text)
     this.#addText('content', text)
   }
 
@@ -82,7 +93,7 @@ export class Transcript {
   }
 
   #extend (segment: TextSegment): void {
-    if (this.#openSegment === undefined) this.#segments.push(this.#openSegment = segment)
-    else this.#openSegment.text += segment.text
+    if (this.#openSegment === undefined) this.#segments.push(this.#openSegment = { first: segment, pieces: [] })
+    this.#openSegment.pieces.push(segment.text)
   }
 }

@@ -20,11 +20,12 @@ void attend_by_span(const Attention& op, int spans, double work, const Context& 
 void attention(const Attention& op, const Context& context) {
   const HeadShape shape = op.cache.shape;
   const int group = shape.heads / shape.kv_heads;
-  const auto blocks = [&](const Run& run) { return ceil_div(run.rows * group, kQueryBlock); };
+  const std::span first_blocks(reinterpret_cast<int*>(context.shared), op.run_count);
   int head_tasks = 0, spans = 0;
   double work = 0;
   for (int i = 0; i < op.run_count; ++i) {
-    head_tasks += blocks(op.runs[i]);
+    first_blocks[i] = head_tasks;
+    head_tasks += ceil_div(op.runs[i].rows * group, kQueryBlock);
     spans = std::max(spans, ceil_div(op.runs[i].kv_length, kSpanKeys));
     work += 4.0 * op.runs[i].rows * op.runs[i].kv_length * shape.heads * shape.size;
   }
@@ -33,10 +34,10 @@ void attention(const Attention& op, const Context& context) {
     return attend_by_span(op, spans, work, context);
   }
   context.pool.for_each(head_tasks * shape.kv_heads, work, [&](int task, int thread) {
-    int block = head_tasks - 1 - task % head_tasks;  // the longest first
-    const Run* run = op.runs;
-    while (block >= blocks(*run)) block -= blocks(*run++);
-    QueryBlock(op, *run, task / head_tasks, block * kQueryBlock, *context.thread_scratch<AttentionScratch>(thread))
+    const int block = head_tasks - 1 - task % head_tasks;  // the longest first
+    const auto run = std::upper_bound(first_blocks.begin(), first_blocks.end(), block) - first_blocks.begin() - 1;
+    QueryBlock(op, op.runs[run], task / head_tasks, (block - first_blocks[run]) * kQueryBlock,
+               *context.thread_scratch<AttentionScratch>(thread))
         .attend();
   });
 }

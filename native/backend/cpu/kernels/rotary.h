@@ -1,6 +1,27 @@
 // QK-norm, rotary embedding and the KV store.
 
+// sin(π x) within 2e-7. The compiler can vectorise it, as it cannot the library's.
+SB_INLINE float sine_of_half_turns(double x) {
+  const double rounded = x + 0x1.8p52;  // leaves the nearest integer in the low bits
+  const float angle = static_cast<float>((x - (rounded - 0x1.8p52)) * std::numbers::pi), square = angle * angle;
+  float series = 1;
+  SB_UNROLL
+  for (int power = 13; power > 1; power -= 2) series = 1 - series * (square * (1.0f / (power * (power - 1))));
+  const auto sign = static_cast<uint32_t>(std::bit_cast<uint64_t>(rounded) << 31);
+  return std::bit_cast<float>(std::bit_cast<uint32_t>(angle * series) ^ sign);
+}
+
 struct Rotation {
+  Rotation(const Row& row, const Frequency* frequencies, int count) {
+    float angles[kMaxHeadSize / 2];
+    for (int i = 0; i < count; ++i)
+      angles[i] = static_cast<float>(row.position[frequencies[i].axis]) * frequencies[i].radians;
+    for (int i = 0; i < count; ++i) {
+      sin[i] = sine_of_half_turns(angles[i] * std::numbers::inv_pi);
+      cos[i] = sine_of_half_turns(angles[i] * std::numbers::inv_pi + 0.5);
+    }
+  }
+
   float cos[kMaxHeadSize / 2];
   float sin[kMaxHeadSize / 2];
 };
@@ -20,7 +41,7 @@ void rotate_head(const Bf16* in, int size, const float* norm_weight, float epsil
   for (int next = 0; next < half; next += kLanes) {
     const int i = std::max(std::min(next, half - kLanes), 0);  // a last vector that overlaps is quicker than a part
     const F32 low = normed(i), high = normed(half + i);
-    const F32 cos = load(rotation.cos + i), sin = load(rotation.sin + i);
+    const F32 cos = load(rotation.cos + i, half), sin = load(rotation.sin + i, half);
     store(out + i, low * cos - high * sin, half);
     store(out + half + i, high * cos + low * sin, half);
   }
@@ -55,12 +76,7 @@ void rotate_and_store(const RotateAndStore& op, const Context& context) {
 
   for_each_row(context, op.count, 32 * shape.heads * size, [&](int index) {
     const Row& row = op.rows[index];
-    Rotation rotation{};
-    for (int i = 0; i < size / 2; ++i) {
-      const float angle = static_cast<float>(row.position[op.frequencies[i].axis]) * op.frequencies[i].radians;
-      rotation.cos[i] = std::cos(angle);
-      rotation.sin[i] = std::sin(angle);
-    }
+    const Rotation rotation(row, op.frequencies, size / 2);
     const Bf16* in = op.qkv + index * qkv_width;
     Bf16* q = op.q + static_cast<size_t>(index) * shape.heads * size;
     for (int head = 0; head < shape.heads; ++head, in += size) {
