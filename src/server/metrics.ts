@@ -29,13 +29,13 @@ export class Metrics {
   readonly #registry = new Registry()
   readonly #engine: Engine
   readonly #readings: Array<(stats: EngineStats) => void> = []
+  #generatedTokens = 0
+  #latentTokens = 0
 
   readonly responses = this.#counter('http_responses_total', 'Responses. 499 is a client that left.', ['route', 'status'])
   readonly #firstToken = this.#histogram('time_to_first_token_seconds', 'From the headers to the first step.')
   readonly #perToken = this.#histogram('time_per_output_token_seconds', 'Between steps of a choice, text or latent.')
   readonly #duration = this.#histogram('request_duration_seconds', 'From the headers to the last step.')
-  readonly #generatedTokens = this.#counter('generation_tokens_total', 'Steps generated, of any kind.')
-  readonly #latentTokens = this.#counter('latent_tokens_total', 'Latent steps generated.')
   readonly #queueTime = this.#histogram('request_queue_time_seconds', 'Waiting in the engine for a slot and KV pages.')
   readonly #encoderTime = this.#histogram('request_encoder_time_seconds', 'From then until the pictures are encoded.')
   readonly #prefillTime = this.#histogram('request_prefill_time_seconds', 'From then until the first step.')
@@ -63,6 +63,8 @@ export class Metrics {
       ['process_resident_memory_bytes', 'Resident memory of the process.', residentBytes]
     ])
     this.#addTotals([
+      ['generation_tokens_total', 'Steps generated, of any kind.', () => this.#generatedTokens],
+      ['latent_tokens_total', 'Latent steps generated.', () => this.#latentTokens],
       ['prompt_tokens_total', 'Prompt tokens, cached or not.', stats => stats.promptTokens],
       ['prefix_cache_hit_tokens_total', 'Prompt tokens that came from the cache.', stats => stats.cachedPromptTokens],
       ['images_encoded_total', 'Images run through the encoder.', stats => stats.imagesEncoded],
@@ -97,10 +99,10 @@ export class Metrics {
         const before = lastStepAt[index]
         if (before !== undefined) this.#perToken.observe(now - before)
         lastStepAt[index] = now
-        if (latent) this.#latentTokens.inc()
+        if (latent) this.#latentTokens++
         if (finished) this.#countChoice(finished)
       }
-      this.#generatedTokens.inc(deltas.length)
+      this.#generatedTokens += deltas.length
     }
   }
 

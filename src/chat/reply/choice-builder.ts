@@ -96,7 +96,8 @@ export class ChoiceBuilder implements Progress {
       delta.finished = this.#choice(endedItself, transcript.stop.match ?? (isStopToken ? token : undefined))
     }
     for (const block of delta.blocks = transcript.take()) {
-      if (block.type === 'content' || block.type === 'reasoning') delta[block.type] += block.text
+      if (block.type === 'content') delta.content += block.text
+      if (block.type === 'reasoning') delta.reasoning += block.text
     }
     return delta
   }

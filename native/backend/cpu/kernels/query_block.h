@@ -132,12 +132,12 @@ class QueryBlock {
 
   // The last page repeats to the end. A tile may be two pages wide, and its extra scores are masked.
   void find_pages(int first_key, int last_key) {
-    int page = first_key / kPageTokens;
-    for (const std::byte*& keys : scratch_.pages) {
-      const int index = std::min(page++, last_key / kPageTokens);
-      keys = reinterpret_cast<const std::byte*>(
-          layout_.keys(op_.cache, kv_head_, op_.page_table ? op_.page_table[run_.first_page + index] : index));
+    const int first = first_key / kPageTokens, count = std::min(last_key / kPageTokens - first + 1, 2 * kBlockPages);
+    for (int i = 0; i < count; ++i) {
+      const int page = op_.page_table ? op_.page_table[run_.first_page + first + i] : first + i;
+      scratch_.pages[i] = reinterpret_cast<const std::byte*>(layout_.keys(op_.cache, kv_head_, page));
     }
+    std::fill(scratch_.pages + count, std::end(scratch_.pages), scratch_.pages[count - 1]);
   }
 
   void attend_band(int band, int height, int first_key, bool starts_span) {

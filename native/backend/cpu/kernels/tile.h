@@ -115,7 +115,10 @@ SB_INLINE void for_each_tile(int rows, const Body& body) {
 
 SB_INLINE void to_operands(const Bf16* from, int count, Operand* to) {
   if constexpr (std::is_same_v<Operand, Bf16>) {
-    memcpy(static_cast<void*>(to), from, count * sizeof(Bf16));
+    // GCC's own memcpy is slow to start, and these rows are short.
+    int i = 0;
+    for (; i + kLanes <= count; i += kLanes) store_lanes(to + i, load<HalfU16>(from + i), kLanes);
+    if (i < count) std::copy_n(from + i, count - i, to + i);
   } else {
     for (int i = 0; i < count; i += kLanes) store(to + i, load(from + i, count - i), count - i);
   }
