@@ -1,11 +1,10 @@
 // The addon's entry point. src/engine/addon.ts gives its types.
-#include <sys/socket.h>
-
 #include "addon/async.h"
 #include "addon/check.h"
 #include "addon/device.h"
 #include "addon/from_js.h"
 #include "addon/session.h"
+#include "addon/sockets.h"
 #include "addon/to_js.h"
 #include "base/error.h"
 
@@ -39,18 +38,10 @@ Napi::Value resize_rows(const Napi::CallbackInfo& call) {
       [held](Napi::Env env) { return env.Undefined(); });
 }
 
-// Node accepts one connection in each turn of its event loop, which is too few when turns are long.
-Napi::Value accept_pending(const Napi::CallbackInfo& call) {
-#ifdef __linux__
-  const int listener = Field(call[0], "listener").integer();
-  return Napi::Number::New(call.Env(), accept4(listener, nullptr, nullptr, SOCK_NONBLOCK | SOCK_CLOEXEC));
-#else
-  return Napi::Number::New(call.Env(), -1);
-#endif
-}
-
 Napi::Object init(Napi::Env env, Napi::Object exports) {
   exports["acceptPending"] = function(env, accept_pending);
+  exports["duplicateSocket"] = function(env, duplicate_socket);
+  exports["discardPending"] = function(env, discard_pending);
   exports["Session"] = session_class(env);
   exports["check"] = function(env, check_host);
   exports["probe"] = function(env, probe);

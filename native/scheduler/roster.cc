@@ -259,8 +259,10 @@ Roster::Census Roster::take_census() const {
   }
   census.equal_share = pool_.size() / std::max(active, 1);
   census.favoured_share = std::max(census.equal_share, pool_.size() / slots_);
+  // It grows with the queue, or a trickle of small requests that once fell behind would stay a crowd for good.
+  const int crowd = std::max({slots_ / 4, 4, active / 8});
   for (const Party& party : parties_ | std::views::values) {
-    if (!party.is_new || party.request->paused || alike[kind_of(party)] > std::max(slots_ / 4, 4)) continue;
+    if (!party.is_new || party.request->paused || alike[kind_of(party)] > crowd) continue;
     if (!census.favourite || size_of(*party.request) < size_of(*census.favourite->request)) census.favourite = &party;
   }
   return census;

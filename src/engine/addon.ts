@@ -45,6 +45,10 @@ interface Addon {
   Session: new (onEvents: () => void) => NativeSession
   /** The descriptor of a connection that waits on a non-blocking listener, or -1. */
   acceptPending: (listener: number) => number
+  /** A second descriptor, which keeps the connection open, or -1. */
+  duplicateSocket: (socket: number) => number
+  /** Throws away up to 8 MiB that have arrived, and says how much. It is -1 once the other end has closed. */
+  discardPending: (socket: number) => number
   check: (dimensions: Dimensions, options: NativeOptions) => Promise<CheckReport>
   probe: (options: NativeOptions) => Promise<DeviceInfo>
   resizeRows: (from: RgbImage, to: RgbImage, firstRow: number, endRow: number) => Promise<void>

@@ -13,6 +13,8 @@ export const PARTS = { overdraft: 1 / 4, smallLoans: 1 / 16, largeLoans: 3 / 16 
 /** Up to this size a share may fill the pool. Each doubling beyond it must leave another step free. */
 const SMALL_BYTES = 2 ** 16
 const HEADROOM_STEP = 1 / 80
+/** A reply counts its request's size only up to this. A crowd of them still leaves room for smaller requests. */
+const MODEST_BYTES = 2 ** 19
 const MOST_HEADROOM = 1 / 5
 /** No share counts for more of the pool than this. So any one fits, even beside small ones, but never two such. */
 const LARGEST_SHARE = 3 / 4
@@ -72,7 +74,7 @@ export class Budget {
     this.#pooled += pooled
   }
 
-  /** A reply is judged by its own size, so that one to a large request, once let in, is not the first to pause. */
+  /** A reply is judged mostly by its own size, so that one to a large request, once let in, is not the first to pause. */
   grow (share: Share, bytes: number): Promise<void> | undefined {
     this.hold(share, bytes)
     share.replyBytes += bytes
@@ -112,7 +114,8 @@ export class Budget {
 
   /** Takes the overdraft if it is needed and free. */
   #mayGrow (share: Share): boolean {
-    return this.#pooled <= this.#ceiling(share.replyBytes) || (this.#overdrawn ??= share) === share
+    const size = Math.max(share.replyBytes, Math.min(share.bytes, MODEST_BYTES))
+    return this.#pooled <= this.#ceiling(size) || (this.#overdrawn ??= share) === share
   }
 
   #resume (share: Share): void {

@@ -15,7 +15,7 @@ import { modelRoutes } from './model-routes.ts'
 import { openApiDocument } from './openapi.ts'
 import { playground } from './playground/index.ts'
 import { sendClientError, sendError } from './send-error.ts'
-import { BUDGET_BYTES, DEFAULT_SETTINGS, type ServerSettings } from './settings.ts'
+import { BUDGET_BYTES, DEFAULT_SETTINGS, type ServerSettings, UPLOAD_MILLISECONDS } from './settings.ts'
 import { dropSlowReaders } from './slow-readers.ts'
 
 export interface App {
@@ -26,7 +26,6 @@ export interface App {
 
 /** Longer than the 60 s of common proxies, so that they close an idle connection before we do. */
 const KEEP_ALIVE_MILLISECONDS = 75_000
-const UPLOAD_MILLISECONDS = 600_000
 
 function requestId ({ headers }: IncomingMessage): string {
   const id = headers['x-request-id']

@@ -15,7 +15,8 @@ export class LogSink {
 
   write (line: string): void {
     if (this.#output.writableLength > MOST_BUFFERED) this.dropped++
-    else this.#output.write(line, this.#countFailure)
+    // As a string, each waiting line would be dozens of objects for the collector to trace.
+    else this.#output.write(Buffer.from(line), this.#countFailure)
   }
 
   readonly #countFailure = (error?: Error | null): void => {

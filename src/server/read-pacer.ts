@@ -6,7 +6,7 @@ import type { Readable } from 'node:stream'
 
 const BYTES_PER_TURN = 1 << 18
 /** Ordinary requests fit in this, and never wait. */
-const FREE_BYTES = 1 << 17
+export const FREE_BYTES = 1 << 17
 
 class Lane {
   readonly mostBytes: number

@@ -5,7 +5,8 @@ import type { FastifyReply, FastifyRequest } from 'fastify'
 import { openAiError } from '../formats/common/openai-error.ts'
 import { FORMATS } from '../formats/index.ts'
 import { ApiError, errors, toApiError } from './errors.ts'
-import { pace } from './read-pacer.ts'
+import { lingerOn } from './lingering-close.ts'
+import { FREE_BYTES } from './read-pacer.ts'
 
 const JSON_TYPE = 'application/json; charset=utf-8'
 
@@ -29,19 +30,17 @@ function errorBody (url: string, error: ApiError): object {
 export function sendError (cause: unknown, request: FastifyRequest, reply: FastifyReply): void {
   const error = fail(request, request.raw.readableAborted ? errors.clientLeft() : cause)
   const body = JSON.stringify(errorBody(request.routeOptions.url ?? request.url, error))
-  // Fastify would close the connection after a fault in the body.
-  if (request.raw.complete === false) reply.removeHeader('connection')
-  reply.code(error.status).headers(error.headers).type(JSON_TYPE)
-  if (request.raw.complete !== false) {
-    reply.send(body)
-    return
+  if (request.raw.complete === false) {
+    const { 'content-length': length = 0, 'transfer-encoding': chunked } = request.headers
+    // A short body can be read to its end, and its connection used again. Fastify would close it after any fault.
+    if (chunked === undefined && Number(length) <= FREE_BYTES && reply.raw.shouldKeepAlive) {
+      reply.removeHeader('connection')
+    } else {
+      reply.header('connection', 'close')
+      lingerOn(request.raw.socket)
+    }
   }
-  // Closing a socket with unread bytes resets it, and many clients read nothing until they have sent everything.
-  // So the whole reply goes out now, and ends once the rest of the upload has been thrown away.
-  reply.hijack().header('content-length', Buffer.byteLength(body))
-  reply.raw.writeHead(error.status, reply.getHeaders() as OutgoingHttpHeaders).write(body)
-  request.raw.once('end', () => reply.raw.end())
-  if (request.raw.readableFlowing === null) pace(request.raw)
+  reply.code(error.status).headers(error.headers).type(JSON_TYPE).send(body)
 }
 
 /** For faults that Node's HTTP parser finds, where there is no request to reply to. */

@@ -1,4 +1,6 @@
 export const MIB = 1 << 20
+/** The longest that a whole upload may take. */
+export const UPLOAD_MILLISECONDS = 600_000
 
 export interface Limits {
   /** Requests that wait for their first step. */

@@ -60,6 +60,13 @@ t.test('no mix of floods shuts out a request of a quarter their size, by bytes o
   t.equal(flood(create({ maxQueue: 7 }), MIB).length, 7, 'and equals are held to the count')
 })
 
+t.test('nor do the first bytes of all their replies', async t => {
+  const admission = create({ maxQueue: Infinity })
+  for (const ticket of flood(admission, MIB)) while (ticket.grow(8192) === undefined && ticket.size < 2 * MIB);
+  t.ok(admission.budget.pausedReplies > 0)
+  t.ok(queue(admission, MIB / 8))
+})
+
 t.test('the JavaScript heap cannot fill before the budget does', async t => {
   const admission = create({}, 512 * MIB)
   let held = 0

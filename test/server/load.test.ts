@@ -1,5 +1,6 @@
 import { once } from 'node:events'
 import { Agent } from 'node:http'
+import { connect } from 'node:net'
 import { setImmediate, setTimeout as sleep } from 'node:timers/promises'
 import t from 'tap'
 import { UnavailableError } from '../../src/media/errors.ts'
@@ -186,6 +187,31 @@ t.test('sizes', async t => {
   for (const upload of uploads) upload.destroy()
   await untilIdle(url)
   t.equal((await post(url, small)).status, 200)
+})
+
+t.test('the rest of a refused upload is thrown away unparsed, and no drain waits for it', async t => {
+  const { url, app, close } = await serveModel(model, { maxBodyBytes: MIB })
+  let requests = 0
+  app.fastify.server.on('request', () => requests++)
+  const client = connect({ port: Number(new URL(url).port), host: '127.0.0.1', allowHalfOpen: true })
+  t.teardown(() => client.destroy())
+  client.write(head(32 * MIB))
+  t.match(String(await once(client, 'data')), /^HTTP\/1.1 413[^]*connection: close/)
+  await once(client, 'end')
+  await close()
+  const rest = Buffer.concat([Buffer.alloc(32 * MIB), Buffer.from(wire(ask()))])
+  t.notOk(await new Promise(resolve => client.write(rest, resolve)), 'the connection is not reset')
+  t.equal(requests, 1)
+})
+
+t.test('a short body that is refused early keeps its connection', async t => {
+  const { url } = await serve(t, { maxBodyBytes: 1000 })
+  const client = socketTo(url)
+  t.teardown(() => client.destroy())
+  client.write(head(2000))
+  t.match(String(await once(client, 'data')), /^HTTP\/1.1 413/)
+  client.write(' '.repeat(2000) + wire(ask()))
+  t.match(String(await once(client, 'data')), /^HTTP\/1.1 200/)
 })
 
 t.test('uploads take a small share of each turn of the event loop, which leaves room for /health', async t => {

@@ -168,6 +168,15 @@ TEST_F(Fairness, OnePictureDoesNotWaitOutAVideo) {
   EXPECT_LE(steps_to_start(picture(8)), 6);
 }
 
+TEST_F(Fairness, SmallRequestsThatArriveTogetherPassALongQueue) {
+  for (int i = 0; i < 300; ++i) add(text(400, 400, 4));
+  run(40);
+  std::vector<SequencePtr> small;
+  for (int i = 0; i < 20; ++i) small.push_back(add(text(20, 2)).front());
+  run(100);
+  EXPECT_EQ(std::ranges::count_if(small, is_finished), 20);
+}
+
 // With more large requests than the pool holds, taking pages from each other would only waste rows.
 TEST_F(Fairness, AQueueOfLargeRequestsDoesNotThrash) {
   for (const int prompt : {100, 400, 700}) {
