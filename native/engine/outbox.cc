@@ -28,8 +28,11 @@ std::vector<Event> Outbox::take(std::vector<uint64_t>& caught_up) {
   for (int64_t total = 0; total < kMostTakenWeight && !turns_.empty(); turns_.pop_front()) {
     const uint64_t id = turns_.front();
     Queue& queue = queues_.at(id);
-    const int64_t weight = weight_of(taken.emplace_back(std::move(queue.events.front())));
-    queue.events.pop_front();
+    int64_t weight = 0;
+    do {
+      weight += weight_of(taken.emplace_back(std::move(queue.events.front())));
+      queue.events.pop_front();
+    } while (!queue.events.empty() && weight + weight_of(queue.events.front()) <= kTurnWeight);
     total += weight;
     queue.weight -= weight;
     if (queue.weight < kMostQueuedWeight && queue.weight + weight >= kMostQueuedWeight) caught_up.push_back(id);

@@ -12,6 +12,7 @@ namespace swimbird {
 // An event's weight is roughly the caller's work for it, in plain tokens.
 inline constexpr int64_t kMostQueuedWeight = 1024;  // for one request, before it must wait
 inline constexpr int64_t kMostTakenWeight = 512;    // at once
+inline constexpr int64_t kTurnWeight = 8;           // so that plain tokens do not each wait for a round of heavy events
 
 class Outbox {
  public:

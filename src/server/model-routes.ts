@@ -83,8 +83,8 @@ export async function modelRoutes (app: FastifyInstance, { settings, admission, 
   }
 
   async function serve (route: AnyRoute, request: FastifyRequest, reply: FastifyReply): Promise<void> {
-    await awaitStart(request.ticket.receivedBytes)
-    const sent = request.body as SharedFields
+    const sent = request.body as SharedFields & { n?: unknown }
+    await awaitStart(request.ticket.receivedBytes * (typeof sent.n === 'number' ? sent.n : 1))
     checkModelName(sent.model)
     const ignored = ignoredFields(route.request, sent)
     if (ignored.length > 0) reply.header('x-ignored-fields', fieldList(ignored))

@@ -13,9 +13,9 @@ const START_LANES = Array.from({ length: 33 }, () => ({}))
 const loop = new FairSemaphore(1)
 const starts = new FairSemaphore(STARTS_PER_TURN)
 
-/** Resolves when a request whose body had `bytes` may be checked, rendered and submitted. Each doubling has a lane. */
-export async function awaitStart (bytes: number): Promise<void> {
-  setImmediate(await starts.claim(1, { owner: START_LANES[Math.clz32(bytes)] }))
+/** Resolves when a request may be checked, rendered and submitted. Each doubling of its rough `size` has a lane. */
+export async function awaitStart (size: number): Promise<void> {
+  setImmediate(await starts.claim(1, { owner: START_LANES[Math.clz32(size)] }))
 }
 
 /** Resolves when the caller may use the rest of this turn, for work on a text of `bytes`. */

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <set>
 
+#include "engine/outbox.h"
 #include "test/engine/simulation.h"
 
 namespace swimbird::test {
@@ -185,6 +186,25 @@ TEST_F(Fairness, AQueueOfLargeRequestsDoesNotThrash) {
     while (!step().empty()) continue;
     EXPECT_LE(rows, 100 * (prompt + 400) * 11 / 10) << prompt;
   }
+}
+
+TEST(Delivery, AShortReplyWaitsForOneRoundOfHeavyOnes) {
+  constexpr int kHeavy = 300;
+  Outbox outbox;
+  const auto add = [&](uint64_t id, int events, int top_logprobs) {
+    Event event{};
+    event.id = id;
+    event.top_logprobs = top_logprobs;
+    while (events-- > 0) outbox.add(event);
+  };
+  for (int id = 1; id <= kHeavy; ++id) add(id, 10, 20);
+  add(0, 4, kNone);
+  std::vector<uint64_t> order, caught_up;
+  while (!outbox.empty()) {
+    for (const Event& event : outbox.take(caught_up)) order.push_back(event.id);
+  }
+  EXPECT_EQ(order.size(), 10 * kHeavy + 4);
+  EXPECT_EQ(std::count(order.begin(), order.begin() + kHeavy + 4, 0), 4);
 }
 
 // Under any mix, everything finishes, few rows are computed twice, and short requests start soon.
