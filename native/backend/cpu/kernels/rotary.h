@@ -12,7 +12,7 @@ SB_INLINE float sine_of_half_turns(double x) {
 }
 
 struct Rotation {
-  Rotation(const Row& row, const Frequency* frequencies, int count) {
+  void set(const Row& row, const Frequency* frequencies, int count) {
     float angles[kMaxHeadSize / 2];
     for (int i = 0; i < count; ++i)
       angles[i] = static_cast<float>(row.position[frequencies[i].axis]) * frequencies[i].radians;
@@ -57,39 +57,45 @@ void store_value(const Bf16* value, int size, int token, const KvLayout& layout,
   }
 }
 
-void rotate_and_store(const RotateAndStore& op, const Context& context) {
-  const HeadShape shape = op.cache.shape;
-  const int size = shape.size;
-  const size_t qkv_width = (shape.heads + 2 * shape.kv_heads) * size;
+// A key is a word in each of many lines, so a page's worth of rows is stored one head at a time, while those are at
+// hand.
+void rotate_and_store_rows(const RotateAndStore& op, int first, int end) {
+  const int heads = op.cache.shape.heads, kv_heads = op.cache.shape.kv_heads, size = op.cache.shape.size;
   const KvLayout layout(size);
-
-  const auto completes_pair = [&](int index) {
-    return index > 0 && index < op.count && op.rows[index].kv_index == (op.rows[index - 1].kv_index | 1);
+  const auto input = [&](int row, int head) {
+    return op.qkv + (static_cast<size_t>(row) * (heads + 2 * kv_heads) + head) * size;
   };
-  const auto store_values = [&](int index) {
-    const int entry = op.rows[index].kv_index;
-    const Bf16* value = op.qkv + index * qkv_width + (shape.heads + shape.kv_heads) * size;
-    for (int head = 0; head < shape.kv_heads; ++head, value += size) {
-      store_value(value, size, entry % kPageTokens, layout, layout.keys(op.cache, head, entry / kPageTokens));
+  Rotation rotations[kPageTokens];
+  for (int row = first; row < end; ++row) {
+    rotations[row - first].set(op.rows[row], op.frequencies, size / 2);
+    for (int head = 0; head < heads; ++head) {
+      Bf16* query = op.q + (static_cast<size_t>(row) * heads + head) * size;
+      rotate_head(input(row, head), size, op.q_norm, op.epsilon, rotations[row - first], query);
     }
-  };
+  }
 
-  for_each_row(context, op.count, 32 * shape.heads * size, [&](int index) {
-    const Row& row = op.rows[index];
-    const Rotation rotation(row, op.frequencies, size / 2);
-    const Bf16* in = op.qkv + index * qkv_width;
-    Bf16* q = op.q + static_cast<size_t>(index) * shape.heads * size;
-    for (int head = 0; head < shape.heads; ++head, in += size) {
-      rotate_head(in, size, op.q_norm, op.epsilon, rotation, q + head * size);
-    }
-    for (int head = 0; head < shape.kv_heads; ++head, in += size) {
+  // The values of a pair of entries share words, so whoever stores the first stores both.
+  const auto past_pair = [&](int row) {
+    return row + (row > 0 && row < op.count && op.rows[row].kv_index == (op.rows[row - 1].kv_index | 1));
+  };
+  for (int head = 0; head < kv_heads; ++head) {
+    const auto page = [&](int row) { return layout.keys(op.cache, head, op.rows[row].kv_index / kPageTokens); };
+    for (int row = first; row < end; ++row) {
       Bf16 key[kMaxHeadSize];
-      rotate_head(in, size, op.k_norm, op.epsilon, rotation, key);
-      Bf16* words = layout.keys(op.cache, head, row.kv_index / kPageTokens) + row.kv_index % kPageTokens * 2;
+      rotate_head(input(row, heads + head), size, op.k_norm, op.epsilon, rotations[row - first], key);
+      Bf16* words = page(row) + op.rows[row].kv_index % kPageTokens * 2;
       for (int i = 0; i < size; i += 2) memcpy(words + i * kPageTokens, key + i, 2 * sizeof(Bf16));
     }
-    // The values of a pair of entries share words, so one thread stores both.
-    if (!completes_pair(index)) store_values(index);
-    if (completes_pair(index + 1)) store_values(index + 1);
+    for (int row = past_pair(first), last = past_pair(end); row < last; ++row) {
+      store_value(input(row, heads + kv_heads + head), size, op.rows[row].kv_index % kPageTokens, layout, page(row));
+    }
+  }
+}
+
+void rotate_and_store(const RotateAndStore& op, const Context& context) {
+  const int task_rows = std::clamp(op.count / context.pool.threads(), 1, kPageTokens);
+  const double work = 32.0 * op.count * op.cache.shape.heads * op.cache.shape.size;
+  context.pool.for_each(ceil_div(op.count, task_rows), work, [&](int task, int) {
+    rotate_and_store_rows(op, task * task_rows, std::min((task + 1) * task_rows, op.count));
   });
 }

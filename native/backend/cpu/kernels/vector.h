@@ -92,8 +92,7 @@ SB_INLINE F32 gelu_erf(F32 x) {
 // Calls body(row) for each row, in tasks of several rows. `row_work` is as ThreadPool::for_each counts it.
 template <class Body>
 void for_each_row(const Context& context, int rows, int row_work, const Body& body) {
-  // Threads that store keys in one page would fight over its lines.
-  const int task_rows = rows < 4 * kPageTokens * context.pool.threads() ? kPageTokens / 2 : 2 * kPageTokens;
+  const int task_rows = rows < 64 * context.pool.threads() ? 8 : 32;
   context.pool.for_each(ceil_div(rows, task_rows), 1.0 * rows * row_work, [&](int task, int) {
     for (int row = task * task_rows; row < std::min(rows, (task + 1) * task_rows); ++row) body(row);
   });
