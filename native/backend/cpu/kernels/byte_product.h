@@ -112,6 +112,8 @@ struct ByteWeights {
   // Decoding takes registers too, and a tile of one block touches those sums only once.
   static constexpr bool kHoldsSums = kLanes == 16 && !kDecodes && QuadsUsed::kLongestBlock < kDepthBlock;
   static constexpr int kMostRows = kHoldsSums ? kTileRows / 2 : kDecodes ? kTileRows * 2 / 3 : kTileRows;
+  // A tile that is alone asks for a whole line on each of its short steps, and gets up to an eighth less from memory.
+  static constexpr int kLeastTiles = kLanes == 16 && !kDecodes ? 2 : 1;
 
   static constexpr int kBlock = QuadsUsed::kLongestBlock;
 

@@ -51,7 +51,7 @@ struct PairSums {
 template <class Weights>
 void multiply_pair(const typename Weights::Inputs* in, int rows, const PanelPair& pair, PairSums sums, Fetch later) {
   const int steps = Weights::loop_steps(pair.depth);
-  for_each_tile<Weights::kMostRows>(rows, [&](int row, auto tile_rows) {
+  for_each_tile<Weights::kMostRows, Weights::kLeastTiles>(rows, [&](int row, auto tile_rows) {
     constexpr int kVectors = tile_vectors(tile_rows);
     for (int first = 0; first < kPairOutputs; first += kVectors * kLanes) {
       Weights::template multiply<tile_rows, kVectors>(in + row, pair, first, sums.tile<tile_rows, kVectors>(row, first),
@@ -95,8 +95,6 @@ void multiply_group(const PanelMatrix& matrix, int group, const typename Weights
   const MatrixShape shape = matrix.shape;
   const int outputs = shape.gated ? kGroupOutputs : std::min(kGroupOutputs, shape.rows - group * kGroupOutputs);
   const int band_rows = ceil_div(rows, ceil_div(rows, kBandRows) * kTileRows) * kTileRows;
-  // One row with nothing to decode does better on the processor's own prefetching.
-  const bool fetches = Expandable<Compact> || rows > 1 || tile_vectors(1) * kLanes < kPairOutputs;
   for (int column = 0; column < shape.columns; column += kDepthBlock, in += all_rows) {
     PanelPair pairs[kGroupPairs];
     for (int band = 0; band < rows; band += band_rows) {
@@ -107,7 +105,7 @@ void multiply_group(const PanelMatrix& matrix, int group, const typename Weights
         // The first band meets the weights in main memory. The others are free to fetch the next band's inputs, and the
         // last those of the next block's first two.
         if (band == 0) pair = matrix.pair(group * kGroupOutputs + index * kPairOutputs, column);
-        const Fetch later = band == 0 ? (fetches ? next_pair(pair, index, height) : Fetch{pair.first, pair.gap, 0})
+        const Fetch later = band == 0              ? next_pair(pair, index, height)
                             : band + height < rows ? band_inputs(in + band + height, 1, index)
                                                    : band_inputs(in + all_rows, 2, index);
         if constexpr (kExpands) {

@@ -31,7 +31,7 @@ struct PackedWeights {
   static constexpr int kSlabWords = 4, kSlabColumns = 2 * kSlabWords, kSlabBytes = 3 * Lines::kBytes;
   static constexpr int16_t kReach = 0x7ff;
   static constexpr int kMostRows = kLanes == 16 ? kTileRows : kTileRows * 2 / 3;  // which leaves registers to decode in
-  static constexpr int kMostUnexpandedRows = kMostRows;
+  static constexpr int kMostUnexpandedRows = kMostRows, kLeastTiles = 1;
 
   static size_t panel_bytes(int depth) {
     return size_t{Lines::kBytes} * ceil_div(depth, kDepthBlock) + size_t{kSlabBytes} * (depth / kSlabColumns);

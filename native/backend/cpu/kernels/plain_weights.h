@@ -33,7 +33,7 @@ struct PlainWeights {
     const Inputs* from(int column) const { return reinterpret_cast<const Inputs*>(values + column); }
   };
 
-  static constexpr int kMostRows = kTileRows;
+  static constexpr int kMostRows = kTileRows, kLeastTiles = 1;
 
   static constexpr size_t panel_bytes(int depth) { return depth * kPanelOutputs * sizeof(Bf16); }
   static int loop_steps(int depth) { return depth / 2; }

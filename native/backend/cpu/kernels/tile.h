@@ -100,9 +100,9 @@ struct Tile {
 };
 
 // Covers `rows` with tiles of nearly equal height, at most kMost: body(first row, height as a constant).
-template <int kMost, class Body>
+template <int kMost, int kLeastTiles = 1, class Body>
 SB_INLINE void for_each_tile(int rows, const Body& body) {
-  const int tiles = ceil_div(rows, kMost), least = rows / std::max(tiles, 1);
+  const int tiles = std::max(ceil_div(rows, kMost), kLeastTiles), least = rows / tiles;
   for (int first = 0, taller = rows - least * tiles; first < rows; --taller) {
     const int height = least + (taller > 0);
     [&]<int... kLess>(std::integer_sequence<int, kLess...>) {
