@@ -1,5 +1,5 @@
 // Ends a request with one of errors.ts's errors, in its route's shape, whatever state the connection is in.
-import { type OutgoingHttpHeaders, STATUS_CODES } from 'node:http'
+import { STATUS_CODES } from 'node:http'
 import type { Socket } from 'node:net'
 import type { FastifyReply, FastifyRequest } from 'fastify'
 import { openAiError } from '../formats/common/openai-error.ts'
