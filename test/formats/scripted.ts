@@ -61,7 +61,10 @@ export async function scriptedServer (settings = {}) {
     return {
       prompt,
       cachedTokens: CACHED_TOKENS,
-      result: async () => ({ choices: [choice], cachedTokens: CACHED_TOKENS }),
+      async result (watch?: (delta: Delta) => void) {
+        if (watch) for await (const [delta] of this) watch(delta)
+        return { choices: [choice], cachedTokens: CACHED_TOKENS }
+      },
       async * [Symbol.asyncIterator] (): AsyncGenerator<Delta[]> {
         for (const [step, blocks] of script.steps.entries()) {
           const isLast = step === script.steps.length - 1
