@@ -38,7 +38,7 @@ std::vector<Bf16> noise(size_t count) {
 // One load for each cache line, in four streams a thread.
 void time_memory(int threads) {
   constexpr size_t kWords = size_t{1} << 27, kLine = 8, kStreams = 4;
-  const Memory memory = cpu::allocate_streamed(kWords * sizeof(uint64_t));
+  const Memory memory = cpu::allocate_huge(kWords * sizeof(uint64_t));
   auto* words = reinterpret_cast<volatile uint64_t*>(memory.get());
   for (size_t i = 0; i < kWords; i += kLine) words[i] = i;
   cpu::ThreadPool pool(threads);
