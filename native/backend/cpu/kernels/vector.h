@@ -92,8 +92,8 @@ SB_INLINE F32 gelu_erf(F32 x) {
 // Calls body(row) for each row, in tasks of several rows. `row_work` is as ThreadPool::for_each counts it.
 template <class Body>
 void for_each_row(const Context& context, int rows, int row_work, const Body& body) {
-  const int task_rows = rows < 64 * context.pool.threads() ? 8 : 32;
-  context.pool.for_each(ceil_div(rows, task_rows), 1.0 * rows * row_work, [&](int task, int) {
-    for (int row = task * task_rows; row < std::min(rows, (task + 1) * task_rows); ++row) body(row);
+  constexpr int kTaskRows = 8;
+  context.pool.for_each(ceil_div(rows, kTaskRows), 1.0 * rows * row_work, [&](int task, int) {
+    for (int row = task * kTaskRows; row < std::min(rows, (task + 1) * kTaskRows); ++row) body(row);
   });
 }
