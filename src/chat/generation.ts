@@ -58,8 +58,13 @@ export class RunningGeneration implements Generation {
     if (watch !== undefined) {
       if (this.#reader !== 'undecided') throw new Error('A generation can be watched once, and only if nothing else has read it')
       this.#droppedDeltas = true
-      for (const delta of this.#deltas.splice(0)) watch(delta)
       this.#watch = watch
+      try {
+        for (const delta of this.#deltas.splice(0)) watch(delta)
+      } catch (error) {
+        this.#fail(error)
+        return Promise.reject(error)
+      }
     }
     if (this.#reader === 'undecided') this.#reader = 'result'
     this.#pace()

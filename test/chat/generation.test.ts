@@ -70,6 +70,13 @@ t.test('a watcher sees every delta, those from before it came too, and its error
   t.strictSame(calls, ['cancel'])
 })
 
+t.test("a watcher's error ends the request on an earlier delta too", async t => {
+  const { generation, listener, calls } = start()
+  listener.onStep(0, STEP)
+  await t.rejects(generation.result(() => { throw new Error('Enough') }), /Enough/)
+  t.strictSame(calls, ['cancel'])
+})
+
 t.test('a request waits while its reader is behind', async t => {
   const { generation, calls, stepUntil } = start({ account: { grow: () => undefined } })
   const reader = generation[Symbol.asyncIterator]()
